@@ -1,0 +1,35 @@
+BIN := .venv/bin
+FAST := not (docker or kubernetes or vllm or slow)
+
+.PHONY: install demo lint format stubs test test-all
+
+install: .venv/.installed
+	@scripts/system-packages.sh
+
+.venv/.installed: pyproject.toml constraints.txt
+	scripts/install.sh
+	touch $@
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
+	scripts/stubs.sh --check
+
+format: install
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+stubs: install
+	scripts/stubs.sh
+
+test: install
+	$(BIN)/pytest -q -n auto --maxprocesses 8 -m "$(FAST)"
+
+test-all: test
+	scripts/test-services.sh
