@@ -1,0 +1,1 @@
+"""Sealed sandboxes for untrusted commands. This library knows nothing of models."""

@@ -1,0 +1,43 @@
+"""What a sandbox is made of. Equal specs give interchangeable sandboxes."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+
+AbsolutePath = Annotated[str, Field(pattern=r"^/[^\x00]*$")]
+FilePath = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00/]$")]
+VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+
+
+class Limits(BaseModel):
+    """The most that one sandbox may use."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    memory_mb: PositiveInt = 4096
+    cpus: PositiveFloat = 2
+    processes: PositiveInt = 1024
+
+
+class Spec(BaseModel):
+    """An image, the files laid over it and the set-up run in it."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    image: str | None = None
+    """None asks for the backend's default."""
+    workdir: AbsolutePath = "/workspace"
+    files: dict[FilePath, str] = {}
+    """Text by path, which is absolute or relative to the workdir."""
+    setup: str | None = None
+    """Shell, run in the workdir before sealing."""
+    setup_timeout: PositiveFloat = 1800
+    env: dict[VariableName, str] = {}
+    limits: Limits = Limits()
+
+    @cached_property
+    def digest(self) -> str:
+        fields = self.model_dump_json(include=set(Spec.model_fields))
+        return hashlib.sha256(fields.encode()).hexdigest()
