@@ -1,0 +1,1 @@
+"""The nouns of the service. Nothing here does I/O."""

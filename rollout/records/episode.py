@@ -1,0 +1,74 @@
+"""An episode: how it ended, what it cost, and its form in batches and exports."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec import Struct
+
+from rollout.records.audit import Audit
+from rollout.records.log import Log, ToolResult
+from rollout.records.segment import Segment
+
+Status = Literal["completed", "truncated", "failed", "cancelled"]
+
+
+class Ending(Struct, frozen=True):
+    """How the agent's work ended."""
+
+    status: Status
+    answer: str = ""
+    cause: str = ""  # the budget that ran out, or the fault
+
+
+class Grade(Struct, frozen=True):
+    reward: float | None = None
+    log: str = ""
+
+
+class Usage(Struct, frozen=True):
+    turns: int = 0
+    tool_calls: int = 0
+    context_tokens: int = 0
+    sampled_tokens: int = 0
+    engine_seconds: float = 0
+    tool_seconds: float = 0
+    sandbox_seconds: float = 0  # waiting for the sandbox to be ready
+    grade_seconds: float = 0
+
+    @classmethod
+    def of(cls, log: Log, *, sandbox_seconds: float = 0, grade_seconds: float = 0) -> "Usage":
+        turns, results = log.turns.values(), log.results.values()
+        return cls(
+            turns=len(turns),
+            tool_calls=len(results),
+            context_tokens=sum(len(turn.context) for turn in turns),
+            sampled_tokens=sum(len(turn.sampled) for turn in turns),
+            engine_seconds=sum(turn.exchange.seconds for turn in turns),
+            tool_seconds=sum(result.seconds for result in results),
+            sandbox_seconds=sandbox_seconds,
+            grade_seconds=grade_seconds,
+        )
+
+
+class Outcome(Struct, frozen=True):
+    """All that is written when an episode ends."""
+
+    ending: Ending
+    grade: Grade = Grade()
+    audit: Audit = Audit()
+    usage: Usage = Usage()
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    episode_id: str
+    task_id: str
+    group_id: str
+    status: Status
+    reward: float | None
+    answer: str = ""
+    cause: str = ""
+    usage: Usage = field(default_factory=Usage)
+    audit: Audit = field(default_factory=Audit)
+    segments: list[Segment] = field(default_factory=list)
+    tool_calls: list[ToolResult] = field(default_factory=list)

@@ -1,0 +1,79 @@
+"""Segments: the paths through a log's turns. Each turn trains in exactly one."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rollout.records.log import MAIN, Floats, Reason, Span, Tokens, Turn
+
+
+@dataclass(frozen=True)
+class Segment:
+    """Tokens as the engine saw them. The dense arrays are built on first use."""
+
+    agent: str
+    reason: Reason
+    token_ids: Tokens
+    spans: Sequence[Span]  # the ranges of `token_ids` to train on, in order
+    sampled_logprobs: Floats  # aligned with the tokens of `spans`
+
+    @cached_property
+    def policy_versions(self) -> NDArray[np.int32]:
+        """Aligned with `token_ids`; -1 where the mask is 0."""
+        versions = np.full(len(self.token_ids), -1, np.int32)
+        for start, end, version in self.spans:
+            versions[start:end] = version
+        return versions
+
+    @cached_property
+    def loss_mask(self) -> NDArray[np.uint8]:
+        """Aligned with `token_ids`; 1 on sampled tokens."""
+        return (self.policy_versions >= 0).view(np.uint8)
+
+    @cached_property
+    def logprobs(self) -> Floats:
+        """Aligned with `token_ids`; 0 where the mask is 0."""
+        logprobs = np.zeros(len(self.token_ids), np.float32)
+        logprobs[self.loss_mask.view(np.bool_)] = self.sampled_logprobs
+        return logprobs
+
+
+def segments_of(turns: Iterable[Turn]) -> list[Segment]:
+    """One segment per leaf turn. A shared prefix trains in the first and is context in the rest."""
+    ordered = sorted(turns, key=lambda turn: (turn.agent != MAIN, turn.agent, turn.number))
+    by_key = {(turn.agent, turn.number): turn for turn in ordered}
+    parents = {(turn.agent, turn.parent) for turn in ordered}
+    untrained = set(by_key)
+    segments = []
+    for key, leaf in by_key.items():
+        if key in parents:
+            continue
+        path = [leaf]
+        while (parent := path[-1].parent) is not None:
+            path.append(by_key[leaf.agent, parent])
+        path.reverse()
+        shared = sum((turn.agent, turn.number) not in untrained for turn in path)
+        untrained -= {(turn.agent, turn.number) for turn in path}
+        segments.append(_join(path, shared))
+    return segments
+
+
+def _join(path: Sequence[Turn], shared: int) -> Segment:
+    """Join a path of turns, of which the first `shared` train elsewhere."""
+    spans, offset = [], 0
+    for position, turn in enumerate(path):
+        offset += len(turn.context)
+        if position >= shared:
+            for start, end, version in turn.versions:
+                spans.append(Span(offset + start, offset + end, version))
+        offset += len(turn.sampled)
+    return Segment(
+        agent=path[0].agent,
+        reason="fork" if shared else path[0].reason,
+        token_ids=np.concatenate([part for turn in path for part in (turn.context, turn.sampled)]),
+        spans=spans,
+        sampled_logprobs=np.concatenate([turn.logprobs for turn in path[shared:]]),
+    )

@@ -1,0 +1,9 @@
+"""What an operator decides. Each setting is a flag, a `ROLLOUT_*` variable and a TOML key."""
+
+from rollout.records.settings.engine import EngineSettings
+from rollout.records.settings.sandbox import SandboxSettings
+from rollout.records.settings.service import StoreSettings, WorkerSettings
+
+
+class Settings(EngineSettings, SandboxSettings, WorkerSettings, StoreSettings):
+    """All that a service is started with. No request can change any of it."""

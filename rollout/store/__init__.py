@@ -1,0 +1,1 @@
+"""Postgres, the only shared state. Queries are functions of a connection; see `Database`."""

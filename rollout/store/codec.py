@@ -1,0 +1,65 @@
+"""Log entries as rows. This is the stored format: arrays are little-endian, text is MessagePack."""
+
+from typing import NamedTuple
+
+import numpy as np
+import zstandard
+from msgspec import Struct, msgpack
+
+from rollout.records.log import Exchange, Reason, Span, ToolResult, Turn
+
+
+class Row(NamedTuple):
+    agent: str
+    turn: int
+    part: int
+    arrays: bytes | None
+    body: bytes | None
+
+
+class _Arrays(Struct, array_like=True):
+    parent: int | None
+    reason: Reason
+    planes: bytes  # context and sampled ids; byte planes compress far better than whole ints
+    logprobs: bytes
+    versions: tuple[Span, ...]
+
+
+_compress = zstandard.ZstdCompressor(level=1).compress
+_decompress = zstandard.ZstdDecompressor().decompress
+_arrays = msgpack.Decoder(_Arrays).decode
+_exchange = msgpack.Decoder(Exchange).decode
+_result = msgpack.Decoder(ToolResult).decode
+_NO_TEXT = Exchange()
+
+
+def encode(entry: Turn | ToolResult) -> Row:
+    if isinstance(entry, ToolResult):
+        return Row(entry.agent, entry.turn, entry.index + 1, None, _compress(msgpack.encode(entry)))
+    tokens = np.concatenate([entry.context, entry.sampled], dtype="<i4")
+    planes = _compress(tokens.view(np.uint8).reshape(-1, 4).T.tobytes())
+    logprobs = entry.logprobs.astype("<f4").tobytes()
+    arrays = msgpack.encode(_Arrays(entry.parent, entry.reason, planes, logprobs, entry.versions))
+    return Row(entry.agent, entry.number, 0, arrays, _compress(msgpack.encode(entry.exchange)))
+
+
+def decode(row: Row) -> Turn | ToolResult:
+    agent, number, _, packed, body = row
+    if packed is None:
+        return _result(_decompress(body or b""))
+    arrays = _arrays(packed)
+    planes = np.frombuffer(_decompress(arrays.planes), np.uint8).reshape(4, -1)
+    tokens = np.ascontiguousarray(planes.T).view("<i4").ravel()
+    logprobs = np.frombuffer(arrays.logprobs, "<f4")
+    split = len(tokens) - len(logprobs)
+    return Turn(
+        agent=agent,
+        number=number,
+        parent=arrays.parent,
+        reason=arrays.reason,
+        context=tokens[:split],
+        sampled=tokens[split:],
+        logprobs=logprobs,
+        versions=arrays.versions,
+        exchange=_exchange(_decompress(body)) if body else _NO_TEXT,
+    )
