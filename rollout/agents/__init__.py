@@ -1,0 +1,1 @@
+"""Agents: what decides the next model call of an episode."""

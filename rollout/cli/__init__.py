@@ -1,0 +1,37 @@
+"""The `rollout` command. A command's module is imported only when it is used."""
+
+import logging
+import signal
+import sys
+
+from cyclopts import App, Parameter
+
+from rollout.records.errors import RolloutError
+
+COMMANDS = {
+    "run": "Roll out a file of tasks, and show the rewards.",
+    "serve": "Serve trainers over gRPC.",
+    "runs": "List the runs.",
+    "cancel": "End a run's unfinished episodes.",
+    "export": "Write a run's episodes to a file.",
+    "tasks": "Read a task file and list it.",
+    "verify": "Score a run's stored tokens again on the engine.",
+    "doctor": "Say what this machine lacks, and how to get it.",
+}
+
+app = App(
+    name="rollout",
+    help="Run a policy as an agent in sealed sandboxes, and hand trainers the exact tokens.",
+    default_parameter=Parameter(negative_iterable=(), negative_none=()),
+)
+for name, summary in COMMANDS.items():
+    app.command(f"rollout.cli.{name}:{name}", name=name, help=summary)
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app()
+    except RolloutError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,30 @@
+"""A client of the service at `--server`, or of one started in this process."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
+
+from rollout.cli.layers import Flags
+from rollout.records.settings import Settings
+from rollout.records.settings.service import ClientSettings, StoreSettings
+
+if TYPE_CHECKING:
+    from rollout.client.sync import Client
+
+
+class ReaderFlags(Flags, ClientSettings, StoreSettings):
+    """The settings of a command that needs the store and no model."""
+
+
+@contextmanager
+def connect(flags: Flags, *, play: str | None = None) -> Iterator["Client"]:
+    """A service that is started here plays the run named by `play`, and no other."""
+    from rollout.client.sync import Client
+
+    with ExitStack() as stack:
+        if not (address := flags.part(ClientSettings).server):
+            from rollout.server.background import background_service
+
+            service = background_service(flags.part(Settings), work=bool(play), only_run=play)
+            address = stack.enter_context(service).grpc
+        yield stack.enter_context(Client(address))

@@ -1,0 +1,1 @@
+"""The client that trainers and the command line use. It needs only gRPC and numpy."""

@@ -1,0 +1,1 @@
+"""Workers, and the episodes that they play."""

@@ -1,0 +1,45 @@
+"""One attempt at an episode, from its sandbox to its outcome."""
+
+import time
+
+from rollout.agents.loop import play
+from rollout.grading import Work, grade, needs_files
+from rollout.records.episode import Outcome, Usage
+from rollout.records.log import Log
+from rollout.runtime.services import Services
+from rollout.store import attempts
+from rollout.store.journal import Journal
+from rollout.store.queue import Lease
+from rollout.tokens.collector import Collector
+from rollout.tools.toolbox import Toolbox, choose_tools
+from sandboxes.delta import Delta, Listing, list_files, take_delta
+from sandboxes.errors import SandboxWrecked
+from sandboxes.sandbox import Sandbox
+
+
+async def run_episode(lease: Lease, services: Services) -> None:
+    """Play one episode to its outcome. Raises only on faults, which the worker records."""
+    task, options, database = lease.task, lease.run.options, services.database
+    asked = time.monotonic()
+    async with services.sandboxes.open(task.sandbox) as sandbox:
+        ready = time.monotonic()
+        start = await list_files(sandbox, task.roots) if needs_files(task) else None
+        attempt_id = await database.transact(attempts.begin, lease.hold, sandbox.handle)
+        journal = Journal(services.log_writer, lease.hold, attempt_id, Log())
+        toolbox = Toolbox(choose_tools(options.tools), sandbox, options)
+        ending = await play(task, Collector(services.policy, journal, options), toolbox)
+        played = time.monotonic()
+        delta = Delta() if start is None else await _changes(sandbox, task.roots, start)
+    earned = await grade(task, Work(ending.answer, delta), services.sandboxes)
+    usage = Usage.of(
+        journal.log, sandbox_seconds=ready - asked, grade_seconds=time.monotonic() - played
+    )
+    outcome = Outcome(ending, earned, usage=usage)
+    await database.transact(attempts.finish, lease, outcome, journal.log)
+
+
+async def _changes(sandbox: Sandbox, roots: list[str], start: Listing) -> Delta | None:
+    try:
+        return await take_delta(sandbox, roots, start)
+    except SandboxWrecked:
+        return None

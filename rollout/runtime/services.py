@@ -1,0 +1,16 @@
+"""What every episode of a worker shares."""
+
+from dataclasses import dataclass
+
+from rollout.store.database import Database
+from rollout.store.journal import LogWriter
+from rollout.tokens.policy import Policy
+from sandboxes.pool import Pool
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    database: Database
+    log_writer: LogWriter
+    policy: Policy
+    sandboxes: Pool

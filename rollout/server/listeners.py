@@ -1,0 +1,85 @@
+"""The gRPC and HTTP listeners."""
+
+import ipaddress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import grpc
+from aiohttp import web
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from rollout.records.errors import InvalidInput
+from rollout.records.task import MAX_TASK_BYTES
+from rollout.server.backend import Backend
+from rollout.server.batches import Batches
+from rollout.server.errors import ErrorStatuses
+from rollout.server.runs import Runs
+from rollout.v1 import batches_pb2_grpc, runs_pb2_grpc
+
+SERVICES = {
+    "rollout.v1.Runs": (Runs, runs_pb2_grpc.add_RunsServicer_to_server),
+    "rollout.v1.Batches": (Batches, batches_pb2_grpc.add_BatchesServicer_to_server),
+}
+OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_TASK_BYTES + (4 << 20)),
+    ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
+    ("grpc.http2.min_ping_interval_without_data_ms", 30_000),
+)
+
+
+@asynccontextmanager
+async def grpc_listener(backend: Backend, address: str) -> AsyncIterator[str]:
+    """Serve on HOST:PORT or unix:PATH, and yield the address with its real port."""
+    local = address.startswith("unix:")
+    host = "" if local else _loopback_host(address)
+    server = grpc.aio.server(interceptors=[ErrorStatuses()], options=OPTIONS)
+    checker = health.aio.HealthServicer()
+    health_pb2_grpc.add_HealthServicer_to_server(checker, server)
+    for name, (servicer, add) in SERVICES.items():
+        add(servicer(backend), server)  # type: ignore[operator]
+        await checker.set(name, health_pb2.HealthCheckResponse.SERVING)
+    reflection.enable_server_reflection(
+        [*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
+    )
+    try:
+        port = server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise InvalidInput(f"cannot listen on {address}; choose another with --grpc") from error
+    await server.start()
+    try:
+        yield address if local else f"{host}:{port}"
+    finally:
+        await server.stop(grace=0.5)
+
+
+@asynccontextmanager
+async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
+    """Serve on HOST:PORT, and yield the base URL."""
+
+    async def healthy(_: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    host = _loopback_host(address)
+    application = web.Application()
+    application.router.add_get("/healthz", healthy)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host.strip("[]"), int(address.rpartition(":")[2])).start()
+        except (OSError, OverflowError) as error:
+            raise InvalidInput(f"cannot listen on {address}; choose another with --http") from error
+        yield f"http://{host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+def _loopback_host(address: str) -> str:
+    host = address.rpartition(":")[0]
+    with suppress(ValueError):
+        if host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback:
+            return host
+    raise InvalidInput(
+        f"{address} is not a loopback address, and the service has no access control"
+    )

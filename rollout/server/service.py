@@ -1,0 +1,59 @@
+"""The whole service in one process: the store, a worker and the listeners."""
+
+import asyncio
+import secrets
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from rollout.records.options import RunOptions
+from rollout.records.settings import Settings
+from rollout.records.settings.service import ListenSettings
+from rollout.runtime.wiring import open_services, open_store
+from rollout.runtime.worker import Worker
+from rollout.server.backend import Backend
+from rollout.server.listeners import grpc_listener, http_listener
+from rollout.store.queue import WorkerCard
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    backend: Backend
+    grpc: str  # the address for a client
+    http: str  # the base URL
+
+
+@asynccontextmanager
+async def open_service(
+    settings: Settings,
+    defaults: RunOptions,
+    listen: ListenSettings,
+    *,
+    work: bool = True,
+    only_run: str | None = None,
+) -> AsyncIterator[Service]:
+    """Without a model or without `work`, it plays nothing. With `only_run`, it plays that run."""
+    async with AsyncExitStack() as stack:
+        database = await stack.enter_async_context(open_store(settings))
+        services = None
+        if settings.model:
+            services = await stack.enter_async_context(open_services(settings, database))
+            services.policy.check(defaults)
+        backend = Backend(settings, defaults, database, services)
+        service = Service(
+            backend,
+            grpc=await stack.enter_async_context(grpc_listener(backend, listen.grpc)),
+            http=await stack.enter_async_context(http_listener(backend, listen.http)),
+        )
+        if services and work:
+            card = WorkerCard(
+                id=f"{socket.gethostname()}-{secrets.token_hex(4)}",
+                policy=services.policy.name,
+                slots=settings.concurrency,
+                lease_seconds=settings.worker_lease,
+                only_run=only_run,
+            )
+            tasks = await stack.enter_async_context(asyncio.TaskGroup())
+            stack.callback(tasks.create_task(Worker(card, services).run()).cancel)
+        yield service

@@ -1,0 +1,72 @@
+"""Checks a submitted run and stores it, all or nothing."""
+
+import re
+from collections.abc import AsyncIterator
+
+import orjson
+from yarl import URL
+
+from rollout.records.errors import InvalidInput
+from rollout.records.options import RunOptions
+from rollout.records.run import new_run_name
+from rollout.records.task import Task
+from rollout.records.validation import validate
+from rollout.server.backend import Backend
+from rollout.store import runs
+from rollout.tools.toolbox import choose_tools
+from rollout.v1.runs_pb2 import SubmitRequest
+
+RUN_NAME = re.compile(r"\w[\w.:@+=, -]{0,127}")
+
+
+async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> runs.Run:
+    if not (request := await anext(requests, None)):
+        raise InvalidInput("the submission is empty")
+    name = request.name or new_run_name()
+    if not RUN_NAME.fullmatch(name):
+        raise InvalidInput("a run's name is up to 128 letters, digits, spaces and _.:@+=,-")
+    options, count = _options(backend, request.options_json or "{}"), 0
+    policy = backend.services.policy.name
+    engine = str(URL(backend.settings.engine).with_user(None)) if backend.settings.engine else ""
+    async with backend.database.engine.begin() as connection:
+        run = await runs.create_or_resume(connection, name, policy, engine, options)
+        while True:
+            numbered = enumerate(request.tasks_json, count + 1)
+            tasks = [_task(text, f"task {number}", options) for number, text in numbered]
+            await runs.add_tasks(connection, run, tasks)
+            count += len(tasks)
+            if request.last:
+                break
+            if not (request := await anext(requests, None)):
+                raise InvalidInput("the submission ended without a message marked `last`")
+        if not count:
+            raise InvalidInput("there are no tasks to run")
+    return run
+
+
+def _options(backend: Backend, text: str) -> RunOptions:
+    given = _object(text, "options")
+    options = validate(RunOptions, backend.defaults.model_dump() | given, "options")
+    policy = backend.services.policy
+    policy.check(options)
+    schemas = [tool.schema for tool in choose_tools(options.tools)]
+    policy.renderer(schemas, options.tool_format, options.chat_template_kwargs)
+    return options
+
+
+def _task(text: str, place: str, options: RunOptions) -> Task:
+    fields = _object(text, place)
+    task = validate(Task, fields | {"image": fields.get("image") or options.image}, place)
+    if task.id is None:
+        raise InvalidInput(f"{place}: 'id' is required")
+    return task
+
+
+def _object(text: str, place: str) -> dict[str, object]:
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        raise InvalidInput(f"{place}: not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise InvalidInput(f"{place}: not a JSON object")
+    return value

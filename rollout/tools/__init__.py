@@ -1,0 +1,1 @@
+"""Tools: typed functions that the policy calls. A mistake in a call is shown, never raised."""
