@@ -2,18 +2,18 @@
 
 from pathlib import Path
 
+from rollout.agents.scene import Scene
 from rollout.records.episode import Ending
 from rollout.records.message import Message
 from rollout.records.options import RunOptions
 from rollout.records.task import Task
-from rollout.tokens.collector import BudgetSpent, Collector
-from rollout.tools.toolbox import Toolbox
+from rollout.tokens.collector import BudgetSpent
 
 SYSTEM_PROMPT = (Path(__file__).with_name("prompts") / "system.txt").read_text().strip()
 
 
-async def play(task: Task, collector: Collector, toolbox: Toolbox) -> Ending:
-    options = collector.options
+async def play(scene: Scene) -> Ending:
+    task, options, collector, toolbox = scene.task, scene.options, scene.collector, scene.toolbox
     draft = collector.open(_opening(task, options), toolbox.schemas)
     for _ in range(options.max_turns):
         try:

@@ -1,10 +1,12 @@
 """What the agent is given, and its budgets."""
 
-from typing import Annotated, Literal
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt
 from pydantic_settings import NoDecode
 
+from rollout.records.log import MAIN
 from rollout.records.validation import Strict
 
 ToolFormatName = Literal["auto", "hermes", "qwen-xml", "glm", "llama", "fenced"]
@@ -20,17 +22,41 @@ def _split_commas(value: object) -> object:
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 
 
+def tool_names(entries: Sequence[str]) -> dict[str, str]:
+    """Maps the name that the model calls to the tool, given entries `tool` or `name=tool`."""
+    return {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in entries}
+
+
+class AgentChoices(Strict):
+    """The options that a task may choose for itself, in place of its run's."""
+
+    agent: str | None = None
+    harness: str | None = None
+    tools: Names | None = None
+    verification: bool | None = None
+    chat_template_kwargs: dict[str, JsonValue] = {}
+    """Added to the run's."""
+
+
 class AgentOptions(Strict):
+    agent: str = "default"
+    """The built-in agent, or another that the server knows by this name."""
+    harness: str | None = None
+    """A command that runs in the sandbox as the agent, and calls the policy over HTTP."""
     image: str | None = None
     """The image for tasks that name none."""
     tools: Names = ["bash"]
-    """The agent's tools, separated by commas."""
+    """The agent's tools, separated by commas. `name=tool` shows a tool under another name."""
     tool_format: ToolFormatName = "auto"
     """How the model writes tool calls; `auto` reads it from the chat template."""
     system_prompt: str | None = None
     """Replaces the built-in system prompt."""
     chat_template_kwargs: dict[str, JsonValue] = {}
     """Variables for the chat template, such as `enable_thinking`."""
+    verification: bool = False
+    """Turns on the model's verification protocol, which needs a system prompt."""
+    train_roles: Literal["all", "main", "subagents"] = "all"
+    """Whose segments go into batches. Exports hold them all."""
     max_turns: PositiveInt = 50
     """The most model calls in an episode."""
     max_context: PositiveInt | None = None
@@ -43,3 +69,25 @@ class AgentOptions(Strict):
     """Seconds after which a command is killed."""
     max_output: int = Field(default=16384, ge=64, le=1 << 20)
     """The most bytes of a tool's output that the model sees: the head and the tail."""
+
+    @property
+    def agent_name(self) -> str:
+        return "harness" if self.harness else self.agent
+
+    def trains(self, agent: str) -> bool:
+        """Whether this agent's segments go into batches."""
+        return self.train_roles in ("all", "main" if agent == MAIN else "subagents")
+
+    def for_task(self, task: AgentChoices) -> Self:
+        """These options, with the task's own choices applied."""
+        chosen = {name: getattr(task, name) for name in AgentChoices.model_fields}
+        chosen = {name: value for name, value in chosen.items() if value is not None}
+        if task.agent:
+            chosen["harness"] = task.harness
+        variables = dict(self.chat_template_kwargs)
+        if self.verification:
+            variables["verification"] = True
+        variables |= task.chat_template_kwargs
+        if task.verification is not None:
+            variables["verification"] = task.verification
+        return self.model_copy(update=chosen | {"chat_template_kwargs": variables})
