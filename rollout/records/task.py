@@ -7,6 +7,7 @@ from pydantic import Field, JsonValue
 
 from rollout.records.graders import Grader
 from rollout.records.message import Message
+from rollout.records.options.agent import AgentChoices
 from rollout.records.validation import Strict
 from sandboxes.spec import Spec
 
@@ -20,7 +21,7 @@ class PromptMessage(Strict):
     content: str
 
 
-class Task(Spec):
+class Task(Spec, AgentChoices):
     id: Name | None = None
     """Unique in a run. By default, a digest of the task."""
     prompt: (

@@ -2,7 +2,6 @@
 
 import time
 
-from rollout.agents.loop import play
 from rollout.grading import Work, grade, needs_files
 from rollout.records.episode import Outcome, Usage
 from rollout.records.log import Log
@@ -11,7 +10,6 @@ from rollout.store import attempts
 from rollout.store.journal import Journal
 from rollout.store.queue import Lease
 from rollout.tokens.collector import Collector
-from rollout.tools.toolbox import Toolbox, choose_tools
 from sandboxes.delta import Delta, Listing, list_files, take_delta
 from sandboxes.errors import SandboxWrecked
 from sandboxes.sandbox import Sandbox
@@ -19,15 +17,15 @@ from sandboxes.sandbox import Sandbox
 
 async def run_episode(lease: Lease, services: Services) -> None:
     """Play one episode to its outcome. Raises only on faults, which the worker records."""
-    task, options, database = lease.task, lease.run.options, services.database
+    task, options, database = lease.task, lease.run.options.for_task(lease.task), services.database
     asked = time.monotonic()
     async with services.sandboxes.open(task.sandbox) as sandbox:
         ready = time.monotonic()
         start = await list_files(sandbox, task.roots) if needs_files(task) else None
         attempt_id = await database.transact(attempts.begin, lease.hold, sandbox.handle)
         journal = Journal(services.log_writer, lease.hold, attempt_id, Log())
-        toolbox = Toolbox(choose_tools(options.tools), sandbox, options)
-        ending = await play(task, Collector(services.policy, journal, options), toolbox)
+        collector = Collector(services.policy, journal, options)
+        ending = await services.roster.play(lease, sandbox, collector)
         played = time.monotonic()
         delta = Delta() if start is None else await _changes(sandbox, task.roots, start)
     earned = await grade(task, Work(ending.answer, delta), services.sandboxes)

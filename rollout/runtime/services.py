@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from rollout.agents.roster import Roster
+from rollout.extensions import Extensions
 from rollout.store.database import Database
 from rollout.store.journal import LogWriter
 from rollout.tokens.policy import Policy
@@ -14,3 +16,5 @@ class Services:
     log_writer: LogWriter
     policy: Policy
     sandboxes: Pool
+    extensions: Extensions
+    roster: Roster

@@ -4,8 +4,10 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
 
+from rollout.agents.roster import open_roster
 from rollout.engines import Engine
 from rollout.engines.vllm import VllmEngine
+from rollout.extensions import load_extensions
 from rollout.records.errors import InvalidInput
 from rollout.records.settings import Settings
 from rollout.records.settings.service import StoreSettings
@@ -32,6 +34,7 @@ async def open_store(settings: StoreSettings) -> AsyncIterator[Database]:
 @asynccontextmanager
 async def open_services(settings: Settings, database: Database) -> AsyncIterator[Services]:
     assert settings.model
+    extensions = load_extensions(settings)
     model = await asyncio.to_thread(load_chat_model, settings.model, settings.chat_template)
     async with AsyncExitStack() as stack:
         engine = await stack.enter_async_context(_engine(settings, settings.model, model))
@@ -40,6 +43,8 @@ async def open_services(settings: Settings, database: Database) -> AsyncIterator
             policy=await Policy.connect(settings.model, model, engine, database),
             log_writer=await stack.enter_async_context(LogWriter(database)),
             sandboxes=await stack.enter_async_context(Pool(settings.sandbox)),
+            extensions=extensions,
+            roster=await stack.enter_async_context(open_roster(settings, database, extensions)),
         )
 
 

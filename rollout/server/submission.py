@@ -13,7 +13,6 @@ from rollout.records.task import Task
 from rollout.records.validation import validate
 from rollout.server.backend import Backend
 from rollout.store import runs
-from rollout.tools.toolbox import choose_tools
 from rollout.v1.runs_pb2 import SubmitRequest
 
 RUN_NAME = re.compile(r"\w[\w.:@+=, -]{0,127}")
@@ -32,7 +31,7 @@ async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> ru
         run = await runs.create_or_resume(connection, name, policy, engine, options)
         while True:
             numbered = enumerate(request.tasks_json, count + 1)
-            tasks = [_task(text, f"task {number}", options) for number, text in numbered]
+            tasks = [_task(backend, text, f"task {number}", options) for number, text in numbered]
             await runs.add_tasks(connection, run, tasks)
             count += len(tasks)
             if request.last:
@@ -49,16 +48,19 @@ def _options(backend: Backend, text: str) -> RunOptions:
     options = validate(RunOptions, backend.defaults.model_dump() | given, "options")
     policy = backend.services.policy
     policy.check(options)
-    schemas = [tool.schema for tool in choose_tools(options.tools)]
-    policy.renderer(schemas, options.tool_format, options.chat_template_kwargs)
+    backend.services.roster.check(policy, options)
     return options
 
 
-def _task(text: str, place: str, options: RunOptions) -> Task:
+def _task(backend: Backend, text: str, place: str, options: RunOptions) -> Task:
     fields = _object(text, place)
     task = validate(Task, fields | {"image": fields.get("image") or options.image}, place)
     if task.id is None:
         raise InvalidInput(f"{place}: 'id' is required")
+    try:
+        backend.services.roster.check(backend.services.policy, options, task)
+    except InvalidInput as error:
+        raise InvalidInput(f"{place}: {error}") from None
     return task
 
 

@@ -1,24 +1,44 @@
-"""A tool is an async function whose docstring and annotations describe it to the model."""
+"""A tool is a function whose docstring and annotations describe it to the model."""
 
+import asyncio
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from msgspec import structs
 from pydantic import BaseModel, create_model
+from pydantic_core import to_json
 
 from rollout.records.message import ToolSchema
 from rollout.records.options import RunOptions
+from rollout.records.task import Task
+from rollout.store.journal import Journal
+from rollout.store.queue import Lease
 from sandboxes.sandbox import Sandbox
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """What a tool is told about its call, as its first argument."""
+    """What a tool is told about its call, if its first parameter has this type."""
 
-    id: str  # unique in the attempt, and the same when the attempt is resumed
+    id: str  # AGENT/TURN/INDEX: unique in the attempt, and the same when the attempt is resumed
     sandbox: Sandbox
     options: RunOptions
+    lease: Lease
+    journal: Journal
+
+    @property
+    def task(self) -> Task:
+        return self.lease.task
+
+    @property
+    def agent(self) -> str:
+        return self.id.rsplit("/", 2)[0]
+
+    @property
+    def turn(self) -> int:
+        return int(self.id.rsplit("/", 2)[1])
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,18 +55,41 @@ class ToolError(Exception):
 class Tool:
     schema: ToolSchema
     arguments: type[BaseModel]
-    function: Callable[..., Awaitable[Observation | str]]
+    function: Callable[..., Awaitable[Observation | str]]  # takes a `Call`, then the arguments
+    outside: bool = False  # it leaves the episode as it is, so a recording can stand in for it
+    concurrent: bool = False  # it may run while the calls beside it in a reply do
+
+    def __call__(self, call: Call, /, *given: Any, **named: Any) -> Awaitable[Observation | str]:
+        return self.function(call, *given, **named)
+
+    def named(self, name: str) -> "Tool":
+        return replace(self, schema=structs.replace(self.schema, name=name))
 
 
-def tool(function: Callable[..., Awaitable[Observation | str]]) -> Tool:
-    _, *parameters = inspect.signature(function, eval_str=True).parameters.values()
+def tool(function: Callable[..., Any], *, concurrent: bool = False) -> Tool:
+    """A plain function runs in a thread. A result that is not text is shown as JSON."""
+    parameters = list(inspect.signature(function, eval_str=True).parameters.values())
+    takes_call = bool(parameters) and parameters[0].annotation is Call
     fields: dict[str, Any] = {
-        each.name: (each.annotation, ... if each.default is each.empty else each.default)
-        for each in parameters
+        each.name: (
+            Any if each.annotation is each.empty else each.annotation,
+            ... if each.default is each.empty else each.default,
+        )
+        for each in parameters[takes_call:]
     }
     arguments = create_model(function.__name__, **fields)
-    schema = arguments.model_json_schema()
-    for described in (schema, *schema["properties"].values()):
-        described.pop("title", None)
-    description = inspect.getdoc(function) or ""
-    return Tool(ToolSchema(function.__name__, description, schema), arguments, function)
+    described = arguments.model_json_schema()
+    for model in (described, *described.get("$defs", {}).values()):
+        for part in (model, *model.get("properties", {}).values()):
+            part.pop("title", None)
+
+    async def run(call: Call, /, *given: Any, **named: Any) -> Observation | str:
+        given = (call, *given) if takes_call else given
+        if inspect.iscoroutinefunction(function):
+            result = await function(*given, **named)
+        else:
+            result = await asyncio.to_thread(function, *given, **named)
+        return result if isinstance(result, Observation | str) else to_json(result).decode()
+
+    schema = ToolSchema(function.__name__, inspect.getdoc(function) or "", described)
+    return Tool(schema, arguments, run, outside=not takes_call, concurrent=concurrent)

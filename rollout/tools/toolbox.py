@@ -1,38 +1,30 @@
 """The tools of one agent, and the boundary at which a bad call becomes an observation."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from pydantic import ValidationError
 
-from rollout.records.errors import InvalidInput
 from rollout.records.message import ToolCall
-from rollout.records.options import RunOptions
 from rollout.records.validation import explain
-from rollout.tools.bash import bash
 from rollout.tools.tool import Call, Observation, Tool, ToolError
 from sandboxes.errors import SandboxWrecked
-from sandboxes.sandbox import Sandbox
-
-BUILT_IN: Mapping[str, Tool] = {"bash": bash}
-
-
-def choose_tools(names: Sequence[str], known: Mapping[str, Tool] = BUILT_IN) -> list[Tool]:
-    if unknown := [name for name in names if name not in known]:
-        raise InvalidInput(f"'tools': there is no '{unknown[0]}'; choose from {', '.join(known)}")
-    return [known[name] for name in dict.fromkeys(names)]
 
 
 class Toolbox:
-    def __init__(self, tools: Sequence[Tool], sandbox: Sandbox, options: RunOptions) -> None:
+    def __init__(self, tools: Sequence[Tool], context: Callable[[str], Call]) -> None:
+        """`context` makes the `Call` for an id."""
         self._tools = {tool.schema.name: tool for tool in tools}
-        self._sandbox, self._options = sandbox, options
+        self._context = context
         self.schemas = [tool.schema for tool in tools]
         self.wrecked = False
+
+    def is_concurrent(self, call: ToolCall) -> bool:
+        return call.name in self._tools and self._tools[call.name].concurrent
 
     async def run(self, call: ToolCall, id: str) -> tuple[str, int | None]:
         """Return the call's output and exit code. Raises only on faults."""
         try:
-            seen = await self._dispatch(call, Call(id, self._sandbox, self._options))
+            seen = await self._dispatch(call, self._context(id))
         except (ToolError, SandboxWrecked) as error:
             self.wrecked |= isinstance(error, SandboxWrecked)
             seen = f"Error: {error}"
@@ -47,4 +39,4 @@ class Toolbox:
             arguments = tool.arguments.model_validate(call.arguments)
         except ValidationError as error:
             raise ToolError(explain(tool.arguments, error)) from None
-        return await tool.function(context, **dict(arguments))
+        return await tool(context, **dict(arguments))

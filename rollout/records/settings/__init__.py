@@ -3,7 +3,8 @@
 from rollout.records.settings.engine import EngineSettings
 from rollout.records.settings.sandbox import SandboxSettings
 from rollout.records.settings.service import StoreSettings, WorkerSettings
+from rollout.records.settings.tools import ToolSettings
 
 
-class Settings(EngineSettings, SandboxSettings, WorkerSettings, StoreSettings):
+class Settings(EngineSettings, SandboxSettings, ToolSettings, WorkerSettings, StoreSettings):
     """All that a service is started with. No request can change any of it."""
