@@ -3,28 +3,24 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
-import grpc
-
+from rollout.client.channel import open_channel
 from rollout.client.status import as_rollout_errors
 from rollout.records.errors import Unavailable
 
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 120
-OPTIONS = (
-    ("grpc.max_receive_message_length", -1),
-    ("grpc.max_reconnect_backoff_ms", 2000),
-    ("grpc.keepalive_time_ms", 60_000),
-    ("grpc.http2.max_pings_without_data", 0),
-)
 
 
 class Connection:
-    def __init__(self, address: str) -> None:
+    def __init__(
+        self, address: str, token: str | None = None, tls_ca: str | Path | None = None
+    ) -> None:
         self.address = address
-        self.channel = grpc.insecure_channel(address, OPTIONS)
+        self.channel = open_channel(address, token, tls_ca)
         self._reached = False
 
     def call(self, request: Callable[[], T], *, repeatable: bool = True) -> T:
