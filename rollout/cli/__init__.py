@@ -13,6 +13,8 @@ COMMANDS = {
     "serve": "Serve trainers over gRPC.",
     "runs": "List the runs.",
     "cancel": "End a run's unfinished episodes.",
+    "delete": "Remove a run and all that is stored for it.",
+    "token": "Create, list and revoke access tokens.",
     "export": "Write a run's episodes to a file.",
     "tasks": "Read a task file and list it.",
     "verify": "Score a run's stored tokens again on the engine.",

@@ -22,9 +22,11 @@ def connect(flags: Flags, *, play: str | None = None) -> Iterator["Client"]:
     from rollout.client.sync import Client
 
     with ExitStack() as stack:
-        if not (address := flags.part(ClientSettings).server):
+        settings = flags.part(ClientSettings)
+        if not (address := settings.server):
             from rollout.server.background import background_service
 
             service = background_service(flags.part(Settings), work=bool(play), only_run=play)
             address = stack.enter_context(service).grpc
-        yield stack.enter_context(Client(address))
+        token = settings.token.get_secret_value() if settings.token else None
+        yield stack.enter_context(Client(address, token=token, tls_ca=settings.tls_ca))

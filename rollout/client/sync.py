@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+from rollout.client.admin import Admin
 from rollout.client.batch import Batch
 from rollout.client.connection import Connection, Stream
 from rollout.client.leases import Leases
@@ -24,8 +26,16 @@ if TYPE_CHECKING:
 
 
 class Client:
-    def __init__(self, address: str = "localhost:50051") -> None:
-        self.connection = Connection(address)
+    def __init__(
+        self,
+        address: str = "localhost:50051",
+        *,
+        token: str | None = None,
+        tls_ca: str | Path | None = None,
+    ) -> None:
+        """The token and the certificate authority default to ROLLOUT_TOKEN and ROLLOUT_TLS_CA."""
+        self.connection = Connection(address, token, tls_ca)
+        self.admin = Admin(self.connection)
         self.leases = Leases(self.connection)
         self.stub = RunsStub(self.connection.channel)
 

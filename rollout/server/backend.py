@@ -6,6 +6,7 @@ from rollout.records.errors import Conflict
 from rollout.records.options import RunOptions
 from rollout.records.settings import Settings
 from rollout.runtime.services import Services
+from rollout.server.access import Gate
 from rollout.store.database import Database
 
 
@@ -14,6 +15,7 @@ class Backend:
     settings: Settings
     defaults: RunOptions  # for the options that a run leaves out
     database: Database
+    gate: Gate
     runtime: Services | None  # None when started without a model, to read what is stored
 
     @property

@@ -1,26 +1,32 @@
 """The gRPC and HTTP listeners."""
 
-import ipaddress
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import grpc
 from aiohttp import web
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from rollout.records.access import Role
 from rollout.records.errors import InvalidInput
 from rollout.records.task import MAX_TASK_BYTES
+from rollout.server.admin import Admin
 from rollout.server.backend import Backend
 from rollout.server.batches import Batches
-from rollout.server.errors import ErrorStatuses
+from rollout.server.interceptor import Guard
 from rollout.server.runs import Runs
-from rollout.v1 import batches_pb2_grpc, runs_pb2_grpc
+from rollout.v1 import admin_pb2_grpc, batches_pb2_grpc, runs_pb2_grpc
 
-SERVICES = {
+FOR_TRAINERS = {
     "rollout.v1.Runs": (Runs, runs_pb2_grpc.add_RunsServicer_to_server),
     "rollout.v1.Batches": (Batches, batches_pb2_grpc.add_BatchesServicer_to_server),
 }
+FOR_ADMINS = {
+    "rollout.v1.Admin": (Admin, admin_pb2_grpc.add_AdminServicer_to_server),
+}
+SERVICES = FOR_TRAINERS | FOR_ADMINS
+HTTP_ROLES: dict[str, Role | None] = {"/healthz": None}  # every other route is for admins
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_TASK_BYTES + (4 << 20)),
     ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
@@ -31,9 +37,10 @@ OPTIONS = (
 @asynccontextmanager
 async def grpc_listener(backend: Backend, address: str) -> AsyncIterator[str]:
     """Serve on HOST:PORT or unix:PATH, and yield the address with its real port."""
-    local = address.startswith("unix:")
-    host = "" if local else _loopback_host(address)
-    server = grpc.aio.server(interceptors=[ErrorStatuses()], options=OPTIONS)
+    local = address.startswith("unix:")  # in a private folder, so its callers need no token
+    host = "" if local else await backend.gate.check_exposure(address)
+    guard, tls = Guard(None if local else backend.gate, FOR_TRAINERS), backend.gate.grpc_tls()
+    server = grpc.aio.server(interceptors=[guard], options=OPTIONS)
     checker = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(checker, server)
     for name, (servicer, add) in SERVICES.items():
@@ -43,7 +50,7 @@ async def grpc_listener(backend: Backend, address: str) -> AsyncIterator[str]:
         [*SERVICES, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
     try:
-        port = server.add_insecure_port(address)
+        port = server.add_secure_port(address, tls) if tls else server.add_insecure_port(address)
     except RuntimeError as error:
         raise InvalidInput(f"cannot listen on {address}; choose another with --grpc") from error
     await server.start()
@@ -60,26 +67,17 @@ async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
     async def healthy(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
-    host = _loopback_host(address)
-    application = web.Application()
+    host, tls = await backend.gate.check_exposure(address), backend.gate.http_tls()
+    application = web.Application(middlewares=[backend.gate.middleware(HTTP_ROLES)])
     application.router.add_get("/healthz", healthy)
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, host.strip("[]"), int(address.rpartition(":")[2])).start()
+            port = int(address.rpartition(":")[2])
+            await web.TCPSite(runner, host.strip("[]"), port, ssl_context=tls).start()
         except (OSError, OverflowError) as error:
             raise InvalidInput(f"cannot listen on {address}; choose another with --http") from error
-        yield f"http://{host}:{runner.addresses[0][1]}"
+        yield f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
-
-
-def _loopback_host(address: str) -> str:
-    host = address.rpartition(":")[0]
-    with suppress(ValueError):
-        if host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback:
-            return host
-    raise InvalidInput(
-        f"{address} is not a loopback address, and the service has no access control"
-    )

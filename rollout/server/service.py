@@ -12,6 +12,7 @@ from rollout.records.settings import Settings
 from rollout.records.settings.service import ListenSettings
 from rollout.runtime.wiring import open_services, open_store
 from rollout.runtime.worker import Worker
+from rollout.server.access import Gate
 from rollout.server.backend import Backend
 from rollout.server.listeners import grpc_listener, http_listener
 from rollout.store.queue import WorkerCard
@@ -36,11 +37,13 @@ async def open_service(
     """Without a model or without `work`, it plays nothing. With `only_run`, it plays that run."""
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
+        gate = Gate(database, listen)
+        await gate.grant_configured_tokens()
         services = None
         if settings.model:
             services = await stack.enter_async_context(open_services(settings, database))
             services.policy.check(defaults)
-        backend = Backend(settings, defaults, database, services)
+        backend = Backend(settings, defaults, database, gate, services)
         service = Service(
             backend,
             grpc=await stack.enter_async_context(grpc_listener(backend, listen.grpc)),

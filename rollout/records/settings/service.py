@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, PositiveFloat, PositiveInt, SecretStr
 
+from rollout.records.settings.access import AccessSettings, Credentials
 from rollout.records.validation import Strict
 
 HostPort = Annotated[str, Field(pattern=r"^.+:\d{1,5}$")]
@@ -24,13 +25,13 @@ class WorkerSettings(Strict):
     """Seconds without a heartbeat after which a worker's episodes go to another."""
 
 
-class ListenSettings(Strict):
+class ListenSettings(AccessSettings):
     grpc: HostPort = "127.0.0.1:50051"
     """Where trainers connect."""
     http: HostPort = "127.0.0.1:8080"
     """Where health checks are answered."""
 
 
-class ClientSettings(Strict):
+class ClientSettings(Credentials):
     server: str | None = None
     """The gRPC address of a running service. Without one, the service starts in this process."""
