@@ -2,6 +2,9 @@
 
 import time
 
+from msgspec import structs
+
+from rollout.audit import Auditor, penalised
 from rollout.grading import Work, grade, needs_files
 from rollout.records.episode import Outcome, Usage
 from rollout.records.log import Log
@@ -32,7 +35,9 @@ async def run_episode(lease: Lease, services: Services) -> None:
     usage = Usage.of(
         journal.log, sandbox_seconds=ready - asked, grade_seconds=time.monotonic() - played
     )
-    outcome = Outcome(ending, earned, usage=usage)
+    audit = Auditor(task).audit(journal.log, earned)
+    earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
+    outcome = Outcome(ending, earned, audit, usage)
     await database.transact(attempts.finish, lease, outcome, journal.log)
 
 
