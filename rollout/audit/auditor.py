@@ -15,14 +15,12 @@ from rollout.audit.protected import protected_content
 from rollout.audit.rules import RULES
 from rollout.audit.scene import COPIERS, Scene, git_call
 from rollout.audit.shell import Shell
-from rollout.records.audit import INCOMPLETE, Audit, Finding, Kind
+from rollout.records.audit import INCOMPLETE, Audit, Finding, Kind, Place
 from rollout.records.episode import Grade
 from rollout.records.log import Log, ToolResult, Turn
 from rollout.records.task import Task
 
 logger = logging.getLogger(__name__)
-
-Place = tuple[str, int, int]  # agent, turn and call
 
 EXCERPT = 600  # characters
 MAX_PER_RULE = 20
@@ -68,7 +66,7 @@ class Auditor:
         findings = [each for found in self._findings.values() for each in found.values()]
         findings.sort(key=lambda each: (each.agent, each.turn, each.index))
         for summary in getattr(grade, "rigging", ()):
-            findings.append(Finding("rigged-grader", "rigging", summary))
+            findings.append(Finding.new("rigged-grader", "rigging", summary))
         return Audit.of(findings, dict.fromkeys(self._caveats))
 
     def _turn(self, turn: Turn) -> None:
@@ -133,7 +131,7 @@ class Auditor:
     ) -> None:
         found = self._findings.setdefault(rule, {})
         if len(found) < MAX_PER_RULE:
-            finding = Finding(rule, kind, _excerpt(summary), *place, call.command, evidence)
+            finding = Finding.new(rule, kind, _excerpt(summary), place, call.command, evidence)
             found.setdefault(place, finding)
 
 

@@ -14,6 +14,7 @@ Kind = Literal[
     "rigging",  # the policy tampered with the grader
     "look",  # the policy looked for the answer
 ]
+Place = tuple[str, int, int]  # of a call: its agent, turn and index
 
 SELF_REPORTED = "the harness reported its own tool calls"
 UNSEALED = "the episode did not run in a sealed sandbox"
@@ -28,6 +29,7 @@ class Review(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True):
+    key: str  # names it in its episode, and stays the same in a later audit
     rule: str
     kind: Kind
     summary: str
@@ -38,11 +40,18 @@ class Finding(Struct, frozen=True):
     evidence: str = ""  # the part of the output that matters
     reviews: tuple[Review, ...] = ()  # oldest first; the last one holds
 
-    @property
-    def key(self) -> str:
-        """Names the finding in its episode, and stays the same in a later audit."""
-        place = f"{self.agent}/{self.turn}/{self.index}" if self.agent else self.summary
-        return hashlib.sha256(f"{self.rule} {place}".encode()).hexdigest()[:8]
+    @classmethod
+    def new(
+        cls,
+        rule: str,
+        kind: Kind,
+        summary: str,
+        place: Place | None = None,
+        command: str = "",
+        evidence: str = "",
+    ) -> "Finding":
+        key = hashlib.sha256(repr((rule, place or summary)).encode()).hexdigest()[:8]
+        return cls(key, rule, kind, summary, *(place or ("", 0, 0)), command, evidence)
 
     @property
     def state(self) -> Decision | Literal["open"]:
@@ -67,3 +76,16 @@ class Audit(Struct, frozen=True):
         elif UNSEALED in caveats or INCOMPLETE in caveats:
             verdict = "unaudited"
         return cls(verdict, findings, caveats)
+
+
+class EpisodeAudit(Struct, frozen=True):
+    """Mirrors `rollout.v1.EpisodeAudit`, field for field."""
+
+    episode_id: str
+    task_id: str
+    verdict: Verdict
+    reward: float | None = None
+    findings: tuple[Finding, ...] = ()
+    caveats: tuple[str, ...] = ()
+    waived: tuple[str, ...] = ()
+    proved: tuple[str, ...] = ()
