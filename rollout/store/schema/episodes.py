@@ -2,6 +2,7 @@
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     Double,
     Index,
@@ -48,6 +49,7 @@ episodes = Table(
     ),
     Column("outcome", LargeBinary, comment="the Outcome as MessagePack"),
     moment("ended"),
+    Column("tallied", Boolean, nullable=False, server_default="false", comment="for the console"),
     Index(None, "run_id", "id"),
     Index("episodes_queued_idx", "run_id", "id", postgresql_where=text("status = 'queued'")),
     Index("episodes_running_idx", "worker", postgresql_where=text("status = 'running'")),
