@@ -1,8 +1,12 @@
 """Sealing: what is done to a sandbox, and shown about it, before an untrusted command runs."""
 
-from sandboxes.sandbox import Sandbox
-from sandboxes.seal.network import prove_closed
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sandboxes.sandbox import Sandbox
 
 
-async def seal(sandbox: Sandbox) -> None:
+async def seal(sandbox: "Sandbox") -> None:
+    from sandboxes.seal.network import prove_closed
+
     await prove_closed(sandbox)
