@@ -6,6 +6,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 
+from sandboxes.seal.policy import SealPolicy
+
 AbsolutePath = Annotated[str, Field(pattern=r"^/[^\x00]*$")]
 FilePath = Annotated[str, Field(pattern=r"^[^\x00]*[^\x00/]$")]
 VariableName = Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
@@ -21,7 +23,7 @@ class Limits(BaseModel):
     processes: PositiveInt = 1024
 
 
-class Spec(BaseModel):
+class Spec(SealPolicy):
     """An image, the files laid over it and the set-up run in it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue
 from rollout.records.graders import Grader
 from rollout.records.message import Message
 from rollout.records.options.agent import AgentChoices
+from rollout.records.private import SealFields
 from rollout.records.validation import Strict
 from sandboxes.spec import Spec
 
@@ -21,7 +22,7 @@ class PromptMessage(Strict):
     content: str
 
 
-class Task(Spec, AgentChoices):
+class Task(Spec, AgentChoices, SealFields):
     id: Name | None = None
     """Unique in a run. By default, a digest of the task."""
     prompt: (
