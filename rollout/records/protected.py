@@ -40,5 +40,5 @@ def _passages(task: Task) -> Iterator[Passage]:
             yield from of_patch("hidden tests", text)
         else:
             yield from of_file("hidden tests", path, text)
-    if patch := getattr(task.grader, "test_patch", None):
+    if patch := getattr(task.grader, "patch", None):
         yield from of_patch("hidden tests", patch)
