@@ -3,8 +3,9 @@ FAST := not (docker or kubernetes or vllm or slow)
 
 .PHONY: install demo lint format stubs test test-all
 
-install: .venv/.installed
+install:
 	@scripts/system-packages.sh
+	@$(MAKE) -s .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	scripts/install.sh

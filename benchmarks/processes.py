@@ -46,7 +46,9 @@ def server(command: Sequence[object], port: int, folder: Path) -> Iterator[int]:
             yield process.pid
         finally:
             process.terminate()
-            process.wait()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(15)
+            process.kill()
 
 
 @contextmanager

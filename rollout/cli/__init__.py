@@ -32,7 +32,8 @@ for name, summary in COMMANDS.items():
 
 def main() -> None:
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for number in (signal.SIGINT, signal.SIGTERM):  # either one cleans up on its way out
+        signal.signal(number, signal.default_int_handler)
     try:
         app()
     except RolloutError as error:

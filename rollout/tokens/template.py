@@ -44,7 +44,7 @@ class ChatTemplate:
 class _Generation(Extension):
     """`{% generation %}` marks assistant text for fine-tuning, and renders as its body."""
 
-    tags = {"generation"}  # noqa: RUF012
+    tags = {"generation"}
 
     def parse(self, parser: Parser) -> list[Node]:
         next(parser.stream)
