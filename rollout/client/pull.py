@@ -29,7 +29,9 @@ def pull(
             leases.release(head.batch_id)
             raise
         sampling = msgspec.json.decode(head.sampling_json)
-        return Batch(head.batch_id, episodes, sampling, head.policy_version, leases)
+        return Batch(
+            head.batch_id, episodes, sampling, head.policy_version, list(head.recalled), leases
+        )
 
     while batch := connection.call(one):
         yield batch

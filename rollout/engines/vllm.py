@@ -1,28 +1,31 @@
 """A vLLM server, through its token API."""
 
 import asyncio
+import io
 import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Self, TypeVar
 
 import aiohttp
-import msgspec
 import numpy as np
 import orjson
 
 from rollout.engines import Capabilities, Generation, Labelled, Request
 from rollout.engines import vllm_wire as wire
 from rollout.engines.prompt import Prompt
+from rollout.engines.vllm_http import GENERATE, VllmHttp, complaint
+from rollout.engines.vllm_weights import VllmControls
 from rollout.records.errors import EngineFault, EngineRejected
+from rollout.records.extras import NO_EXTRAS, Extras
 from rollout.records.log import Floats, Tokens
+from rollout.records.weights import ADAPTER, INITIAL
 
 T = TypeVar("T")
 
-GENERATE = "/inference/v1/generate"
 ABORT = "/inference/v1/abort_requests"
-UNLABELLED = "default"
 AWAY = {408, 429, 502, 503, 504}  # statuses of an engine that is paused, busy or restarting
 MAX_SERVER_ERRORS = 4
 
@@ -40,59 +43,65 @@ NEUTRAL = {
     "logprobs": 0,
     "detokenize": False,
 }
+PASSED_ON = (
+    *("temperature", "top_k", "top_p", "stop"),
+    *("presence_penalty", "frequency_penalty", "repetition_penalty"),
+)
+
+
+class _AdapterChanged(EngineFault):
+    """A request named another LoRA adapter than the engine's current one."""
 
 
 class VllmEngine:
     def __init__(self, url: str, *, patience: float, api_key: str | None = None) -> None:
-        self.url = url.rstrip("/").removesuffix("/v1")
-        self._patience = patience
-        self._headers = {"Content-Type": "application/json"}
-        if api_key:
-            self._headers["Authorization"] = f"Bearer {api_key}"
+        self._url, self._patience, self._api_key = url, patience, api_key
 
     async def __aenter__(self) -> Self:
-        self._http = aiohttp.ClientSession(
-            # Idle connections are dropped before vLLM's own 5 seconds are up.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
-            timeout=aiohttp.ClientTimeout(sock_connect=10, sock_read=3600),
-            headers=self._headers,
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._http = VllmHttp(self._url, self._api_key)
+        self.url, self.controls = self._http.url, VllmControls(self._http)
+        self._max_context = 0
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._http.close()
+        await self._http.session.close()
 
     async def describe(self) -> Capabilities:
-        try:
-            models = self._decode(*await self._send("GET", "/v1/models"), wire.Models).data
-        except (aiohttp.ClientError, OSError) as error:
-            raise EngineFault(f"cannot reach the engine at {self.url}: {error}") from error
+        models = (await self._http.get("/v1/models", wire.Models)).data
         limit = next((model.max_model_len for model in models if not model.parent), None)
         if not limit:
             raise EngineRejected(f"{self.url} reports no max_model_len; is it a vLLM server?")
-        # Replies do not say which logprob mode is on. Only a processed one moves with temperature.
+        self._max_context = limit
+        # Replies do not say which logprob mode is on. Only a processed one moves with sampling.
         probe = Prompt(np.arange(100, 108, dtype=np.int32))
-        cool, hot = [await self._inspect(probe, temperature=each) for each in (1.0, 4.0)]
-        return Capabilities(
-            max_context=limit,
-            processed_logprobs=abs(max(_logprobs(cool).values()) - max(_logprobs(hot).values()))
-            > 0.25,
-            label=hot.weight_versions[-1].version if hot.weight_versions else UNLABELLED,
-        )
+        narrow = await self._inspect(probe, top_k=8)
+        masks = processed = narrow.sampling_mask is not None  # vLLM has masks only in that mode
+        if not masks:
+            hot = await self._inspect(probe, temperature=4.0)
+            processed = abs(max(_logprobs(narrow).values()) - max(_logprobs(hot).values())) > 0.25
+        label = narrow.weight_versions[-1].version if narrow.weight_versions else INITIAL
+        return Capabilities(limit, processed, label, sampling_masks=masks)
 
     async def generate(self, request: Request) -> Generation:
-        sampling = request.sampling
-        reply = await self._generate(
-            request.prompt,
-            wire.Generated,
-            temperature=sampling.temperature,
-            max_tokens=request.max_tokens,
-            stop_token_ids=request.stop_ids,
-            stop=sampling.stop,
-            detokenize=bool(sampling.stop),
-        )
-        return _generation(reply.choices[0])
+        sampling, adapter = request.sampling, self.controls.adapter
+        try:
+            reply = await self._generate(
+                request.prompt,
+                wire.Generated,
+                **{name: getattr(sampling, name) for name in PASSED_ON},
+                max_tokens=request.max_tokens,
+                stop_token_ids=request.stop_ids,
+                detokenize=bool(sampling.stop),
+                routed_experts_prompt_start=max(request.known - 1, 0),
+            )
+        except _AdapterChanged:
+            return Generation.nothing()
+        generation = _generation(reply.choices[0])
+        for *_, label in generation.labels:
+            if adapter != (label if label.startswith(ADAPTER) else None):
+                self.controls.note(label)  # the label is not of the weights that were asked for
+                return Generation.nothing()
+        return generation
 
     async def score(self, tokens: Tokens, positions: Sequence[int], temperature: float) -> Floats:
         if temperature not in (0, 1):  # prompt logprobs ignore the temperature
@@ -108,6 +117,37 @@ class VllmEngine:
             scores[:0] = [(table[each] or {})[tokens[each]].logprob for each in early]
         return np.array(scores, np.float32)
 
+    async def teach(self, tokens: Tokens, positions: Sequence[int], top_k: int) -> Extras:
+        last = positions[-1]
+        room = self._max_context or (await self.describe()).max_context
+        prompt = Prompt(tokens[: min(last + 1, room - 1)])  # it must leave room for one token
+        reply = await self._generate(prompt, wire.Generated, prompt_logprobs=top_k)
+        table = [
+            {id: each.logprob for id, each in (row or {}).items()}
+            for row in reply.prompt_logprobs or ()
+        ]
+        if len(prompt) == last:
+            final = await self._generate(prompt, wire.Inspected, logprobs=top_k)
+            table.append(
+                _logprobs(final.choices[0])
+                | {int(tokens[last]): await self._score_one(tokens, last, 1)}
+            )
+        try:
+            logprobs = np.array([table[at][tokens[at]] for at in positions], np.float32)
+            if not top_k:
+                return Extras(teacher_logprobs=logprobs)
+            best = [
+                sorted(table[at].items(), key=lambda pair: -pair[1])[:top_k] for at in positions
+            ]
+            top = np.array(best).reshape(len(positions), top_k, 2)
+        except (LookupError, ValueError) as error:
+            raise EngineFault(f"the engine at {self.url} left out some prompt logprobs") from error
+        return Extras(
+            teacher_logprobs=logprobs,
+            teacher_top_ids=top[..., 0].astype(np.int32),
+            teacher_top_logprobs=top[..., 1].astype(np.float32),
+        )
+
     async def _score_one(self, tokens: Tokens, position: int, temperature: float) -> float:
         token = int(tokens[position])
         # The reply lists the sampled token first and drops the last one asked for.
@@ -122,11 +162,14 @@ class VllmEngine:
     async def _generate(self, prompt: Prompt, reply: type[T], **parameters: Any) -> T:
         """Post until the engine answers. A request that we stop waiting for is aborted."""
         deadline, errors, pause = None, 0, 0.05
+        adapter, parameters = self.controls.adapter, NEUTRAL | parameters
         while True:
             request_id = secrets.token_hex(12)
-            rest = orjson.dumps({"request_id": request_id, "sampling_params": NEUTRAL | parameters})
+            rest = orjson.dumps(
+                {"request_id": request_id, "model": adapter, "sampling_params": parameters}
+            )
             try:
-                status, body = await self._send(
+                status, body = await self._http.send(
                     "POST", GENERATE, b'{"token_ids":[%b],%b' % (prompt.json(), rest[1:])
                 )
             except (aiohttp.ClientError, OSError) as error:
@@ -136,10 +179,14 @@ class VllmEngine:
                 await self._abort(request_id)
                 raise
             else:
+                if status == 200:
+                    return self._http.decode(body, reply)
+                if status == 404 and adapter and await self.controls.label() != adapter:
+                    raise _AdapterChanged(f"the engine at {self.url} has changed its weights")
                 if status < 500 and status not in AWAY:
-                    return self._decode(status, body, reply)
+                    raise self._http.refusal(GENERATE, status, body)
                 errors += status not in AWAY
-                problem = _complaint(status, body)
+                problem = complaint(status, body)
             deadline = deadline or time.monotonic() + self._patience
             if errors >= MAX_SERVER_ERRORS or time.monotonic() > deadline:
                 raise EngineFault(f"the engine at {self.url} keeps failing: {problem}")
@@ -150,28 +197,14 @@ class VllmEngine:
         body = orjson.dumps({"request_ids": [f"generate-tokens-{request_id}"]})
         with suppress(aiohttp.ClientError, OSError):
             async with asyncio.timeout(2):
-                await self._send("POST", ABORT, body)
-
-    async def _send(self, method: str, path: str, body: bytes | None = None) -> tuple[int, bytes]:
-        payload = None if body is None else aiohttp.BytesPayload(body)
-        async with self._http.request(method, self.url + path, data=payload) as response:
-            return response.status, await response.read()
-
-    def _decode(self, status: int, body: bytes, reply: type[T]) -> T:
-        if status != 200:
-            hint = " (start vLLM with --enable-scale-out)" if status == 404 else ""
-            raise EngineRejected(f"the engine at {self.url} said {_complaint(status, body)}{hint}")
-        try:
-            return msgspec.json.decode(body, type=reply)
-        except msgspec.DecodeError as error:
-            raise EngineFault(f"the engine at {self.url} sent a broken reply: {error}") from error
+                await self._http.send("POST", ABORT, body)
 
 
 def _generation(choice: wire.Choice) -> Generation:
     tokens = np.array(choice.token_ids or (), np.int32)
     content = choice.logprobs.content if choice.logprobs else ()
     logprobs = np.array([each.logprob for each in content], np.float32)
-    spans = choice.weight_versions or [wire.WeightSpan(UNLABELLED, 0, len(tokens))]
+    spans = choice.weight_versions or [wire.WeightSpan(INITIAL, 0, len(tokens))]
     labels = [
         Labelled(each.start, each.end, each.version) for each in spans if each.end > each.start
     ]
@@ -182,9 +215,9 @@ def _generation(choice: wire.Choice) -> Generation:
         raise EngineFault("the engine sampled a token whose logprob is not finite")
     match choice.finish_reason:
         case "stop" | "length" | "abort" as finish:
-            return Generation(tokens, logprobs, labels, finish)
+            return Generation(tokens, logprobs, labels, finish, _extras(choice))
         case "repetition":
-            return Generation(tokens, logprobs, labels, "length")
+            return Generation(tokens, logprobs, labels, "length", _extras(choice))
     raise EngineFault(f"the engine ended a reply with '{choice.finish_reason}'")
 
 
@@ -193,5 +226,13 @@ def _logprobs(inspection: wire.Inspection) -> dict[int, float]:
     return {each.token_id: each.logprob for each in (position, *position.top_logprobs)}
 
 
-def _complaint(status: int, body: bytes) -> str:
-    return f"HTTP {status}: {body[:1000].decode(errors='replace')}"
+def _extras(choice: wire.Choice) -> Extras:
+    arrays = {}
+    if choice.routed_experts:
+        arrays["routed_experts"] = np.load(io.BytesIO(choice.routed_experts))
+    if masks := choice.sampling_mask:
+        if len(masks) != len(choice.token_ids or ()):
+            raise EngineFault("the engine's sampling masks do not match its tokens")
+        arrays["sampling_mask_sizes"] = np.fromiter(map(len, masks), np.int32)
+        arrays["sampling_mask_ids"] = np.fromiter(chain.from_iterable(masks), np.int32)
+    return Extras(**arrays) if arrays else NO_EXTRAS

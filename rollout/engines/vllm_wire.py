@@ -22,6 +22,8 @@ class Choice(Struct):
     token_ids: list[int] | None = None
     logprobs: Logprobs | None = None
     weight_versions: list[WeightSpan] | None = None
+    sampling_mask: list[list[int]] | None = None
+    routed_experts: bytes | None = None  # a .npy file, in base64
 
 
 class Generated(Struct):
@@ -45,6 +47,7 @@ class Positions(Struct):
 class Inspection(Struct):
     logprobs: Positions
     weight_versions: list[WeightSpan] | None = None
+    sampling_mask: list[list[int]] | None = None
 
 
 class Inspected(Struct):
@@ -56,7 +59,12 @@ class Inspected(Struct):
 class Model(Struct):
     id: str
     max_model_len: int | None = None
+    root: str | None = None  # where its weights came from
     parent: str | None = None  # set for a LoRA adapter
+
+
+class WeightInfo(Struct):
+    weight_version: str
 
 
 class Models(Struct):

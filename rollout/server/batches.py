@@ -3,11 +3,12 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-from rollout.records.errors import InvalidInput
+from rollout.records.errors import Conflict, InvalidInput
 from rollout.records.options.sampling import Sampling
 from rollout.server.backend import Backend
 from rollout.server.parts import packed
-from rollout.store import delivery, episodes, policies, runs
+from rollout.store import accounts, delivery, runs
+from rollout.store.samples import read_samples
 from rollout.store.signals import run_topic
 from rollout.v1 import batches_pb2 as pb
 from rollout.v1.batches_pb2_grpc import BatchesServicer
@@ -28,16 +29,19 @@ class Batches(BatchesServicer):
         if not request.consumer.isprintable():
             raise InvalidInput("'consumer' must be printable text")
         run = await self._database.transact(runs.find, request.run)
+        if run.options.evaluation:
+            raise Conflict(f"the run '{run.name}' is an evaluation; read it with `episodes`")
         if not (leased := await self._wait_for_lease(run, request)):
             return
+        recalls = await self._database.transact(accounts.recalled, run)
         head = pb.BatchHead(
             batch_id=leased.batch_id,
             sampling_json=run.options.model_dump_json(include=set(Sampling.model_fields)),
-            policy_version=await self._database.transact(policies.current_version, run.policy),
+            policy_version=leased.policy_version,
+            recalled=list(dict.fromkeys(each.episode_id for each in recalls)),
         )
         yield pb.PullResponse(head=head)
-        ids = [sample.episode_id for sample in leased.samples]
-        async for parts in packed(episodes.by_id(self._database, ids)):
+        async for parts in packed(read_samples(self._database, run, leased.units)):
             yield pb.PullResponse(parts=parts)
 
     async def Ack(self, request: pb.AckRequest, context: Any) -> pb.Done:

@@ -23,7 +23,9 @@ class PullRequest(google.protobuf.message.Message):
     CONSUMER_FIELD_NUMBER: builtins.int
     run: builtins.str
     groups: builtins.int
-    """Whole groups per batch. Only a run's last batch has fewer."""
+    """Whole groups, or reward windows, per batch. Only a run's last batch has fewer.
+    With max_staleness, it also sets how far play runs ahead.
+    """
     lease_seconds: builtins.float
     consumer: builtins.str
     """Names one trainer process. It is recorded with the acknowledgement."""
@@ -67,19 +69,25 @@ class BatchHead(google.protobuf.message.Message):
     BATCH_ID_FIELD_NUMBER: builtins.int
     SAMPLING_JSON_FIELD_NUMBER: builtins.int
     POLICY_VERSION_FIELD_NUMBER: builtins.int
+    RECALLED_FIELD_NUMBER: builtins.int
     batch_id: builtins.int
     sampling_json: builtins.str
     """The run's sampling settings, as a JSON object."""
     policy_version: builtins.int
     """The policy's version when the batch was formed."""
+    @property
+    def recalled(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Every episode of the run that was found to have leaked after a batch had held some of it."""
+
     def __init__(
         self,
         *,
         batch_id: builtins.int = ...,
         sampling_json: builtins.str = ...,
         policy_version: builtins.int = ...,
+        recalled: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["batch_id", b"batch_id", "policy_version", b"policy_version", "sampling_json", b"sampling_json"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch_id", b"batch_id", "policy_version", b"policy_version", "recalled", b"recalled", "sampling_json", b"sampling_json"]) -> None: ...
 
 global___BatchHead = BatchHead
 

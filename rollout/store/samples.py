@@ -1,0 +1,123 @@
+"""Reads the samples of units as a trainer gets them: the segments to train on, and no others."""
+
+from collections.abc import AsyncIterator, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import msgpack
+from sqlalchemy import select
+
+from rollout.records.audit import Audit
+from rollout.records.episode import Ending, Episode, Outcome
+from rollout.records.extras import Extras
+from rollout.records.log import MAIN, Log, Turn
+from rollout.records.segment import Segment, segments_of
+from rollout.records.unit import Sample, Window
+from rollout.store.database import Connection, Database
+from rollout.store.journal import read_logs
+from rollout.store.runs import Run
+from rollout.store.schema.delivery import teacher_scores
+from rollout.store.schema.episodes import episodes
+from rollout.store.units import Unit
+
+TOKENS_PER_READ = 150_000  # trained ones
+SAMPLES_PER_READ = 256
+
+_outcome = msgpack.Decoder(Outcome).decode
+_scores = msgpack.Decoder(list[dict[str, bytes]]).decode
+
+Page = list[tuple[Unit, Sample]]
+
+
+@dataclass(frozen=True, slots=True)
+class _Stored:
+    outcomes: dict[int, bytes]  # by episode
+    logs: dict[int, Log]  # by attempt
+    scores: dict[tuple[int, int], bytes]  # by unit and episode
+
+
+async def read_samples(
+    database: Database, run: Run, units: Sequence[Unit]
+) -> AsyncIterator[Episode]:
+    for page in _pages(units):
+        stored = await database.transact(_read, page)
+        for unit, sample in page:
+            yield _episode(run, unit, sample, stored)
+
+
+def encode_scores(segments: Sequence[Extras]) -> bytes:
+    return msgpack.encode([each.encode() for each in segments])
+
+
+def _pages(units: Sequence[Unit]) -> Iterator[Page]:
+    page: Page = []
+    tokens = 0
+    for unit in units:
+        for sample in unit.samples:
+            page.append((unit, sample))
+            if (tokens := tokens + sample.tokens) >= TOKENS_PER_READ or len(
+                page
+            ) >= SAMPLES_PER_READ:
+                yield page
+                page, tokens = [], 0
+    if page:
+        yield page
+
+
+async def _read(connection: Connection, page: Page) -> _Stored:
+    ended = [sample.episode_id for _, sample in page if not sample.window]
+    outcomes = select(episodes.c.id, episodes.c.outcome).where(episodes.c.id.in_(ended))
+    scores = {}
+    if taught := {unit.id for unit, _ in page if unit.teacher}:
+        wanted = teacher_scores.c.episode_id.in_([sample.episode_id for _, sample in page])
+        rows = select(teacher_scores).where(teacher_scores.c.unit_id.in_(taught), wanted)
+        scores = {(unit, episode): data for unit, episode, data in await connection.execute(rows)}
+    return _Stored(
+        {row.id: row.outcome for row in await connection.execute(outcomes)},
+        await read_logs(connection, {sample.attempt_id for _, sample in page}, exchanges=False),
+        scores,
+    )
+
+
+def _episode(run: Run, unit: Unit, sample: Sample, stored: _Stored) -> Episode:
+    log, window, group = stored.logs[sample.attempt_id], sample.window, str(unit.group_id)
+    turns = [turn for turn in log.turns.values() if run.options.trains(turn.agent)]
+    calls = log.tool_calls
+    if window:
+        turns, group = _in_window(turns, window), f"{group}.{unit.id}"
+        calls = [c for c in calls if c.agent == MAIN and window.first <= c.turn <= window.last]
+        outcome = Outcome(Ending("completed"), audit=Audit(sample.verdict))
+    else:
+        outcome = _outcome(stored.outcomes[sample.episode_id])
+    segments = [segment for segment in segments_of(turns) if segment.spans]
+    if scores := stored.scores.get((unit.id, sample.episode_id)):
+        segments = [_scored(*each) for each in zip(segments, _scores(scores), strict=True)]
+    return Episode(
+        episode_id=str(sample.episode_id),
+        task_id=unit.task_id,
+        group_id=group,
+        status=outcome.ending.status,
+        reward=sample.reward,
+        answer=outcome.ending.answer,
+        cause=outcome.ending.cause,
+        usage=outcome.usage,
+        audit=outcome.audit,
+        segments=segments,
+        tool_calls=calls,
+        window=window.last if window else None,
+        teacher=unit.teacher or "",
+    )
+
+
+def _in_window(turns: Sequence[Turn], window: Window) -> list[Turn]:
+    """The main agent's turns up to the window's end, with those before it as context."""
+    return [
+        turn
+        if turn.number >= window.first
+        else replace(turn, versions=(), logprobs=turn.logprobs[:0], extras=turn.extras.as_context())
+        for turn in turns
+        if turn.agent == MAIN and turn.number <= window.last
+    ]
+
+
+def _scored(segment: Segment, scores: dict[str, bytes]) -> Segment:
+    return replace(segment, extras=replace(segment.extras, **Extras.decode(scores).arrays()))
