@@ -65,6 +65,12 @@ class AsyncRun:
 
     status = awaitable(Run.status)
     cancel = awaitable(Run.cancel)
+    add = awaitable(Run.add)
+    pause = awaitable(Run.pause)
+    resume = awaitable(Run.resume)
+    rewind = awaitable(Run.rewind)
+    accounts = awaitable(Run.accounts)
+    publish = awaitable(Run.publish)
 
     def watch(self) -> AsyncIterator[RunStatus]:
         return _iterate(self.plain.watch())
@@ -94,6 +100,9 @@ class AsyncClient:
 
     close = awaitable(Client.close)
     runs = awaitable(Client.runs)
+    publish = awaitable(Client.publish)
+    begin_update = awaitable(Client.begin_update)
+    end_update = awaitable(Client.end_update)
 
     async def submit(self, *args: Any, **options: Any) -> AsyncRun:
         return AsyncRun(await _on_thread(self.plain.submit, *args, **options))

@@ -1,5 +1,6 @@
 """The client, for plain Python."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -13,6 +14,7 @@ from rollout.client.connection import Connection, Stream
 from rollout.client.leases import Leases
 from rollout.client.pull import pull
 from rollout.client.status import as_rollout_errors
+from rollout.client.training import Publishing, RunControls
 from rollout.client.wire import episodes_of, struct_of
 from rollout.records.episode import Episode
 from rollout.records.errors import Unavailable
@@ -25,7 +27,7 @@ if TYPE_CHECKING:
     from rollout.tasks import TaskSource
 
 
-class Client:
+class Client(Publishing):
     def __init__(
         self,
         address: str = "localhost:50051",
@@ -35,6 +37,7 @@ class Client:
     ) -> None:
         """The token and the certificate authority default to ROLLOUT_TOKEN and ROLLOUT_TLS_CA."""
         self.connection = Connection(address, token, tls_ca)
+        super().__init__(self.connection)
         self.admin = Admin(self.connection)
         self.leases = Leases(self.connection)
         self.stub = RunsStub(self.connection.channel)
@@ -69,14 +72,20 @@ class Client:
         return [struct_of(RunStatus, run) for run in found]
 
 
-class Run:
+class Run(RunControls):
     def __init__(self, client: Client, name: str) -> None:
+        super().__init__(client.connection)
         self.client, self.name = client, name
+        client.last_opened = name
         self._stub, self._call, self._named = (
             client.stub,
             client.connection.call,
             pb.RunName(name=name),
         )
+
+    def add(self, tasks: "TaskSource") -> None:
+        """Give the run more tasks. Those whose ids it already has are left as they are."""
+        self.client.submit(tasks, name=self.name, **json.loads(self.status().options_json))
 
     def status(self) -> RunStatus:
         return struct_of(RunStatus, self._call(lambda: self._stub.Get(self._named)))
@@ -110,7 +119,7 @@ class Run:
         Leases are renewed while this client is open; `lease_seconds` is how long a batch waits for
         a trainer that has died.
         """
-        leases = self.client.leases
+        leases, self.client.last_pulled = self.client.leases, self.name
         request = PullRequest(
             run=self.name, groups=groups, lease_seconds=lease_seconds, consumer=leases.consumer
         )

@@ -10,6 +10,7 @@ from google.protobuf.message import Message
 
 from rollout.records.audit import Audit
 from rollout.records.episode import Episode, Status, Usage
+from rollout.records.extras import Extras
 from rollout.records.log import Reason, Span, ToolResult
 from rollout.records.segment import Segment
 from rollout.v1 import episode_pb2 as pb
@@ -42,6 +43,8 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
             cause=episode.cause,
             usage=pb.Usage(**msgspec.structs.asdict(episode.usage)),
             audit_json=msgspec.json.encode(episode.audit).decode(),
+            window=episode.window,
+            teacher=episode.teacher,
         )
     )
     for segment in episode.segments:
@@ -54,6 +57,9 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
         for start in range(0, max(map(len, arrays.values())), PIECE_BYTES):
             piece = {name: data[start : start + PIECE_BYTES] for name, data in arrays.items()}
             yield pb.Part(tokens=pb.Tokens(**piece))
+        for name, data in segment.extras.encode().items():
+            for start in range(0, len(data), PIECE_BYTES):
+                yield pb.Part(tokens=pb.Tokens(extras={name: data[start : start + PIECE_BYTES]}))
     for result in episode.tool_calls:
         fields = msgspec.structs.asdict(result)
         arguments = msgspec.json.encode(fields.pop("arguments")).decode()
@@ -94,6 +100,8 @@ def _assemble(parts: list[pb.Part]) -> Episode:
         audit=msgspec.json.decode(head.audit_json, type=Audit),
         segments=[_segment(*each) for each in segments],
         tool_calls=calls,
+        window=head.window if head.HasField("window") else None,
+        teacher=head.teacher,
     )
 
 
@@ -101,12 +109,15 @@ def _segment(head: pb.SegmentHead, pieces: list[pb.Tokens]) -> Segment:
     def joined(field: str, dtype: str) -> Any:
         return np.frombuffer(bytearray().join(getattr(each, field) for each in pieces), dtype)
 
+    names = {name for each in pieces for name in each.extras}
+    extras = {name: b"".join(each.extras.get(name, b"") for each in pieces) for name in names}
     return Segment(
         agent=head.agent,
         reason=cast(Reason, head.reason),
         token_ids=joined("token_ids", "<i4"),
         spans=list(map(Span._make, joined("spans", "<i4").reshape(-1, 3).tolist())),
         sampled_logprobs=joined("logprobs", "<f4"),
+        extras=Extras.decode(extras),
     )
 
 

@@ -72,3 +72,5 @@ class Episode:
     audit: Audit = field(default_factory=Audit)
     segments: list[Segment] = field(default_factory=list)
     tool_calls: list[ToolResult] = field(default_factory=list)
+    window: int | None = None  # in a batch of windows, the turn that closed this one
+    teacher: str = ""  # in a batch, the teacher that scored it

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from rollout.records.extras import NO_EXTRAS, Extras
 from rollout.records.message import Message
 
 Tokens = NDArray[np.int32]
@@ -49,6 +50,7 @@ class Turn:
     logprobs: Floats  # aligned with `sampled`
     versions: tuple[Span, ...]  # covering `sampled`
     exchange: Exchange  # empty when the log was read for its tokens alone
+    extras: Extras = NO_EXTRAS
 
 
 class ToolResult(Struct, frozen=True, omit_defaults=True):

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from rollout.records.extras import NO_EXTRAS, Extras
 from rollout.records.log import MAIN, Floats, Reason, Span, Tokens, Turn
 
 
@@ -19,6 +20,7 @@ class Segment:
     token_ids: Tokens
     spans: Sequence[Span]  # the ranges of `token_ids` to train on, in order
     sampled_logprobs: Floats  # aligned with the tokens of `spans`
+    extras: Extras = NO_EXTRAS
 
     @cached_property
     def policy_versions(self) -> NDArray[np.int32]:
@@ -76,4 +78,10 @@ def _join(path: Sequence[Turn], shared: int) -> Segment:
         token_ids=np.concatenate([part for turn in path for part in (turn.context, turn.sampled)]),
         spans=spans,
         sampled_logprobs=np.concatenate([turn.logprobs for turn in path[shared:]]),
+        extras=Extras.join(
+            [
+                turn.extras.as_context() if at < shared else turn.extras
+                for at, turn in enumerate(path)
+            ]
+        ),
     )

@@ -33,6 +33,8 @@ class Task(Spec, AgentChoices, SealFields):
     solution: str | None = None
     """Shell that solves the task, used only by validation and the leak scan."""
     grader: Grader | None = None
+    teacher: str | None = None
+    """The teacher that scores its tokens, in place of the run's."""
     metadata: dict[str, JsonValue] = {}
     """Kept with the task, and never shown to the policy."""
 

@@ -27,7 +27,7 @@ async def run_episode(lease: Lease, services: Services) -> None:
         start = await list_files(sandbox, task.roots) if needs_files(task) else None
         attempt_id = await database.transact(attempts.begin, lease.hold, sandbox.handle)
         journal = Journal(services.log_writer, lease.hold, attempt_id, Log())
-        collector = Collector(services.policy, journal, options)
+        collector = Collector(services.policy, journal, options, lease.group_id)
         ending = await services.roster.play(lease, sandbox, collector)
         played = time.monotonic()
         delta = Delta() if start is None else await _changes(sandbox, task.roots, start)

@@ -2,21 +2,21 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, ExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager
 
 from rollout.agents.roster import open_roster
 from rollout.engines import Engine
-from rollout.engines.vllm import VllmEngine
+from rollout.engines.opening import open_engines
+from rollout.engines.replicas import Replicas
 from rollout.extensions import load_extensions
-from rollout.records.errors import InvalidInput
 from rollout.records.settings import Settings
 from rollout.records.settings.service import StoreSettings
 from rollout.runtime.services import Services
 from rollout.store.database import Database, open_database
 from rollout.store.embedded import embedded_postgres
 from rollout.store.journal import LogWriter
-from rollout.tokens.model import ChatModel, load_chat_model
-from rollout.tokens.policy import Policy
+from rollout.tokens.model import load_chat_model
+from rollout.tokens.policy import open_policy
 from sandboxes.pool import Pool
 
 
@@ -32,31 +32,29 @@ async def open_store(settings: StoreSettings) -> AsyncIterator[Database]:
 
 
 @asynccontextmanager
-async def open_services(settings: Settings, database: Database) -> AsyncIterator[Services]:
+async def open_services(
+    settings: Settings, database: Database, engine: Engine | None = None
+) -> AsyncIterator[Services]:
+    """`engine` is a trainer's own, in place of those that the settings name."""
     assert settings.model
     extensions = load_extensions(settings)
     model = await asyncio.to_thread(load_chat_model, settings.model, settings.chat_template)
     async with AsyncExitStack() as stack:
-        engine = await stack.enter_async_context(_engine(settings, settings.model, model))
+        servers = open_engines(
+            settings.model, settings, settings.engine_patience, model.vocabulary.decode
+        )
+        engines = Replicas[Engine](
+            [engine] if engine else await stack.enter_async_context(servers),
+            settings.engine_patience,
+        )
+        policy = await stack.enter_async_context(
+            open_policy(settings.model, model, engines, database)
+        )
         yield Services(
             database=database,
-            policy=await Policy.connect(settings.model, model, engine, database),
+            policy=policy,
             log_writer=await stack.enter_async_context(LogWriter(database)),
             sandboxes=await stack.enter_async_context(Pool(settings.sandbox)),
             extensions=extensions,
             roster=await stack.enter_async_context(open_roster(settings, database, extensions)),
         )
-
-
-def _engine(settings: Settings, name: str, model: ChatModel) -> AbstractAsyncContextManager[Engine]:
-    if settings.engine:
-        key = settings.engine_api_key.get_secret_value() if settings.engine_api_key else None
-        return VllmEngine(settings.engine, patience=settings.engine_patience, api_key=key)
-    try:
-        from rollout.engines.transformers import TransformersEngine
-    except ImportError as error:
-        raise InvalidInput(
-            "give the URL of a vLLM server with --engine, or install the `transformers` extra "
-            f"to run the model in this process ({error})"
-        ) from error
-    return TransformersEngine(name, model.vocabulary.decode)

@@ -6,6 +6,7 @@ from rollout.records.errors import Conflict
 from rollout.records.options import RunOptions
 from rollout.records.settings import Settings
 from rollout.runtime.services import Services
+from rollout.runtime.teachers import Teachers
 from rollout.server.access import Gate
 from rollout.store.database import Database
 
@@ -17,6 +18,7 @@ class Backend:
     database: Database
     gate: Gate
     runtime: Services | None  # None when started without a model, to read what is stored
+    teachers: Teachers | None = None
 
     @property
     def services(self) -> Services:

@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 
 import uvloop
 
+from rollout.engines import Engine
 from rollout.records.options import RunOptions
 from rollout.records.settings import Settings
 from rollout.records.settings.service import ListenSettings
@@ -22,6 +23,7 @@ def background_service(
     *,
     work: bool = True,
     only_run: str | None = None,
+    engine: Engine | None = None,
 ) -> Iterator[Service]:
     """Its gRPC address is a Unix socket that other users of the machine cannot reach."""
     started: Future[Service] = Future()
@@ -29,7 +31,9 @@ def background_service(
     async def serve(folder: str) -> None:
         listen = ListenSettings.model_construct(grpc=f"unix:{folder}/grpc", http="127.0.0.1:0")
         options = defaults or RunOptions()
-        async with open_service(settings, options, listen, work=work, only_run=only_run) as service:
+        async with open_service(
+            settings, options, listen, work=work, only_run=only_run, engine=engine
+        ) as service:
             started.set_result(service)
             await asyncio.Future()
 

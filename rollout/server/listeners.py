@@ -16,11 +16,13 @@ from rollout.server.backend import Backend
 from rollout.server.batches import Batches
 from rollout.server.interceptor import Guard
 from rollout.server.runs import Runs
-from rollout.v1 import admin_pb2_grpc, batches_pb2_grpc, runs_pb2_grpc
+from rollout.server.training import Training
+from rollout.v1 import admin_pb2_grpc, batches_pb2_grpc, runs_pb2_grpc, training_pb2_grpc
 
 FOR_TRAINERS = {
     "rollout.v1.Runs": (Runs, runs_pb2_grpc.add_RunsServicer_to_server),
     "rollout.v1.Batches": (Batches, batches_pb2_grpc.add_BatchesServicer_to_server),
+    "rollout.v1.Training": (Training, training_pb2_grpc.add_TrainingServicer_to_server),
 }
 FOR_ADMINS = {
     "rollout.v1.Admin": (Admin, admin_pb2_grpc.add_AdminServicer_to_server),

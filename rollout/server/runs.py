@@ -70,6 +70,8 @@ class Runs(RunsServicer):
         if run.policy != policy.name:
             raise Conflict(f"the run was played by {run.policy}, not by {policy.name}")
         policy.check(run.options)
+        if run.options.truncates or run.options.penalises:
+            raise Conflict("logprobs under top-k, top-p or penalties cannot be scored again")
         version = await policy.version_of((await policy.engine.describe()).label)
         async for episode in episodes.of_run(self._database, run):
             for number, segment in enumerate(episode.segments):

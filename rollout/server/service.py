@@ -7,9 +7,11 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from rollout.engines import Engine
 from rollout.records.options import RunOptions
 from rollout.records.settings import Settings
 from rollout.records.settings.service import ListenSettings
+from rollout.runtime.teachers import open_teachers
 from rollout.runtime.wiring import open_services, open_store
 from rollout.runtime.worker import Worker
 from rollout.server.access import Gate
@@ -33,17 +35,21 @@ async def open_service(
     *,
     work: bool = True,
     only_run: str | None = None,
+    engine: Engine | None = None,
 ) -> AsyncIterator[Service]:
     """Without a model or without `work`, it plays nothing. With `only_run`, it plays that run."""
     async with AsyncExitStack() as stack:
         database = await stack.enter_async_context(open_store(settings))
         gate = Gate(database, listen)
         await gate.grant_configured_tokens()
-        services = None
+        services = teachers = None
         if settings.model:
-            services = await stack.enter_async_context(open_services(settings, database))
+            services = await stack.enter_async_context(open_services(settings, database, engine))
             services.policy.check(defaults)
-        backend = Backend(settings, defaults, database, gate, services)
+            teachers = await stack.enter_async_context(
+                open_teachers(settings, services.policy, database)
+            )
+        backend = Backend(settings, defaults, database, gate, services, teachers)
         service = Service(
             backend,
             grpc=await stack.enter_async_context(grpc_listener(backend, listen.grpc)),

@@ -26,7 +26,8 @@ async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> ru
         raise InvalidInput("a run's name is up to 128 letters, digits, spaces and _.:@+=,-")
     options, count = _options(backend, request.options_json or "{}"), 0
     policy = backend.services.policy.name
-    engine = str(URL(backend.settings.engine).with_user(None)) if backend.settings.engine else ""
+    engine = ",".join(str(URL(url).with_user(None)) for url in backend.settings.engine_urls)
+    teachers: set[str | None] = set()
     async with backend.database.engine.begin() as connection:
         run = await runs.create_or_resume(connection, name, policy, engine, options)
         while True:
@@ -34,12 +35,17 @@ async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> ru
             tasks = [_task(backend, text, f"task {number}", options) for number, text in numbered]
             await runs.add_tasks(connection, run, tasks)
             count += len(tasks)
+            teachers |= {task.teacher or options.teacher for task in tasks}
             if request.last:
                 break
             if not (request := await anext(requests, None)):
                 raise InvalidInput("the submission ended without a message marked `last`")
         if not count:
             raise InvalidInput("there are no tasks to run")
+        for teacher in teachers:
+            if teacher and backend.teachers:
+                await backend.teachers.check(teacher, options)
+        await backend.services.policy.prepare(run.id)
     return run
 
 

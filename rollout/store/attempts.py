@@ -15,7 +15,7 @@ from rollout.store.runs import Run
 from rollout.store.schema.episodes import LIVE, attempts, episodes
 from rollout.store.schema.runs import groups, runs
 from rollout.store.signals import LEASES, notify, run_topic
-from rollout.store.units import close_group
+from rollout.store.units import close_group, quarantine
 
 
 async def begin(connection: Connection, hold: Hold, sandbox: str | None) -> int:
@@ -28,14 +28,19 @@ async def begin(connection: Connection, hold: Hold, sandbox: str | None) -> int:
 
 async def finish(connection: Connection, lease: Lease, outcome: Outcome, log: Log) -> None:
     """End the episode and, if it is its group's last, offer the group to trainers."""
-    versions = [span.version for turn in log.turns.values() for span in turn.versions]
+    trained = (turn for turn in log.turns.values() if lease.run.options.trains(turn.agent))
+    spans = [span for turn in trained for span in turn.versions]
+    versions = [span.version for span in spans]
     await _update(
         connection,
         lease.hold,
         **_ended(outcome),
+        trained_tokens=sum(span.end - span.start for span in spans),
         oldest_version=min(versions, default=None),
         newest_version=max(versions, default=None),
     )
+    if outcome.audit.verdict == "leaked":  # some of its windows may be out already
+        await quarantine(connection, lease.run.id, lease.hold.episode_id)
     unfinished = await connection.scalar(
         update(groups)
         .where(groups.c.id == lease.group_id)
@@ -43,7 +48,7 @@ async def finish(connection: Connection, lease: Lease, outcome: Outcome, log: Lo
         .returning(groups.c.unfinished)
     )
     if unfinished == 0:
-        await close_group(connection, lease.run, lease.group_id)
+        await close_group(connection, lease.run, lease.group_id, lease.task.teacher)
     await notify(connection, run_topic(lease.run.id))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import zstandard
 from msgspec import Struct, msgpack
 
+from rollout.records.extras import Extras
 from rollout.records.log import Exchange, Reason, Span, ToolResult, Turn
 
 
@@ -23,6 +24,7 @@ class _Arrays(Struct, array_like=True):
     planes: bytes  # context and sampled ids; byte planes compress far better than whole ints
     logprobs: bytes
     versions: tuple[Span, ...]
+    extras: dict[str, bytes]
 
 
 _compress = zstandard.ZstdCompressor(level=1).compress
@@ -39,7 +41,9 @@ def encode(entry: Turn | ToolResult) -> Row:
     tokens = np.concatenate([entry.context, entry.sampled], dtype="<i4")
     planes = _compress(tokens.view(np.uint8).reshape(-1, 4).T.tobytes())
     logprobs = entry.logprobs.astype("<f4").tobytes()
-    arrays = msgpack.encode(_Arrays(entry.parent, entry.reason, planes, logprobs, entry.versions))
+    arrays = msgpack.encode(
+        _Arrays(entry.parent, entry.reason, planes, logprobs, entry.versions, entry.extras.encode())
+    )
     return Row(entry.agent, entry.number, 0, arrays, _compress(msgpack.encode(entry.exchange)))
 
 
@@ -62,4 +66,5 @@ def decode(row: Row) -> Turn | ToolResult:
         logprobs=logprobs,
         versions=arrays.versions,
         exchange=_exchange(_decompress(body)) if body else _NO_TEXT,
+        extras=Extras.decode(arrays.extras),
     )

@@ -42,16 +42,6 @@ async def of_run(
                 yield episode
 
 
-async def by_id(database: Database, ids: Sequence[int]) -> AsyncIterator[Episode]:
-    """The given episodes, in the given order."""
-    for start in range(0, len(ids), PAGE):
-        page = ids[start : start + PAGE]
-        found = await database.transact(_fetch, HEADS.where(episodes.c.id.in_(page)))
-        rows = {row.id: row for row in found}
-        async for episode in _with_logs(database, [rows[each] for each in page]):
-            yield episode
-
-
 async def _with_logs(database: Database, rows: Sequence[Row[Any]]) -> AsyncIterator[Episode]:
     pending, tokens = [], 0
     for row in rows:

@@ -13,8 +13,9 @@ from rollout.records.options import RunOptions
 from rollout.records.run import RunState, RunStatus
 from rollout.records.task import Task
 from rollout.store.database import Connection
+from rollout.store.schema.admission import UNADMITTED, backlog
 from rollout.store.schema.episodes import QUEUED, RUNNING, episodes
-from rollout.store.schema.runs import runs, tasks
+from rollout.store.schema.runs import groups, runs, tasks
 from rollout.store.signals import QUEUE, notify, run_topic
 
 parse_options = lru_cache(256)(RunOptions.model_validate_json)
@@ -107,7 +108,7 @@ async def state(connection: Connection, run: Run) -> RunState:
     def any_episode(condition: ColumnElement[bool]) -> ColumnElement[bool]:
         return exists().where(episodes.c.run_id == run.id, condition)
 
-    unplayed = (runs.c.next_task < runs.c.task_count) | any_episode(QUEUED) | any_episode(RUNNING)
+    unplayed = UNADMITTED | any_episode(QUEUED) | any_episode(RUNNING)
     query = select(runs.c.state, unplayed).where(runs.c.id == run.id)
     stored, busy = (await connection.execute(query)).one()
     if stored == "active":
@@ -126,8 +127,13 @@ async def status(connection: Connection, run: Run) -> RunStatus:
     ).where(episodes.c.run_id == run.id)
     sampled, reward, *numbers = (await connection.execute(totals)).one()
     counts = dict(zip(statuses, numbers, strict=True))
+    opened = select(func.count()).where(groups.c.run_id == run.id).scalar_subquery()
+    planned = select(func.sum(backlog.c.plays)).where(backlog.c.run_id == run.id).scalar_subquery()
+    unplanned = (runs.c.task_count - runs.c.next_task) * run.options.epochs
+    plan = select(opened, func.coalesce(planned, 0) + unplanned).where(runs.c.id == run.id)
+    played, unplayed = (await connection.execute(plan)).one()
     if current == "cancelled":
-        counts["cancelled"] += (row.task_count - row.next_task) * run.options.samples
+        counts["cancelled"] += unplayed * run.options.samples
     return RunStatus(
         name=run.name,
         policy=run.policy,
@@ -136,7 +142,7 @@ async def status(connection: Connection, run: Run) -> RunStatus:
         options_json=row.options,
         created=row.created.timestamp(),
         tasks=row.task_count,
-        episodes=row.task_count * run.options.samples,
+        episodes=(played + unplayed) * run.options.samples,
         sampled_tokens=int(sampled or 0),
         mean_reward=reward,
         engine=row.engine,

@@ -64,7 +64,10 @@ class Head:
 
 
 class Collector:
-    def __init__(self, policy: Policy, journal: Journal, options: RunOptions) -> None:
+    def __init__(
+        self, policy: Policy, journal: Journal, options: RunOptions, group: int = 0
+    ) -> None:
+        self._group = group
         self.policy, self.journal, self.options, self.log = policy, journal, options, journal.log
         self.max_context = options.max_context or policy.capabilities.max_context
         self._numbers: Counter[str] = Counter()
@@ -126,7 +129,9 @@ class Collector:
 
     async def _generate(self, draft: Draft, number: int, prompt: Prompt, room: int) -> Turn:
         started, renderer = time.time(), draft.renderer
-        reply = await self.policy.reply(Request(prompt, self.options, room, renderer.stop_ids))
+        known = len(prompt) - len(draft.context)
+        request = Request(prompt, self.options, room, renderer.stop_ids, self._group, known)
+        reply = await self.policy.reply(request)
         self._sampled += len(reply.tokens)
         message = renderer.parse(reply.tokens, call_prefix=f"call_{number}_")
         turn = Turn(
@@ -138,6 +143,7 @@ class Collector:
             sampled=reply.tokens,
             logprobs=reply.logprobs,
             versions=reply.versions,
+            extras=reply.extras,
             exchange=Exchange(
                 draft.messages, message, reply.finish, started, time.time() - started
             ),

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+from tokenizers import Tokenizer
 
 from rollout.records.errors import InvalidInput
 from rollout.tokens.template import ChatTemplate
@@ -47,6 +48,15 @@ def load_chat_model(model: str, chat_template: Path | None = None) -> ChatModel:
     eos_ids.append(vocabulary.control_ids.get(special.get("eos_token", "")))
     known = frozenset(each for each in eos_ids if each is not None)
     return ChatModel(vocabulary, ChatTemplate(source, special), known)
+
+
+def token_ids_of(model: str) -> dict[str, int]:
+    """The model's vocabulary, read without its template."""
+    folder = Path(model) if Path(model).is_dir() else _download(model)
+    try:
+        return dict(Tokenizer.from_file(str(folder / "tokenizer.json")).get_vocab())
+    except Exception as error:  # tokenizers raises nothing narrower
+        raise InvalidInput(f"cannot read the tokenizer of {model}: {error}") from error
 
 
 def _download(model: str) -> Path:

@@ -4,7 +4,9 @@ isort:skip_file
 Episodes on the wire."""
 
 import builtins
+import collections.abc
 import google.protobuf.descriptor
+import google.protobuf.internal.containers
 import google.protobuf.message
 import typing
 
@@ -58,6 +60,8 @@ class EpisodeHead(google.protobuf.message.Message):
     CAUSE_FIELD_NUMBER: builtins.int
     USAGE_FIELD_NUMBER: builtins.int
     AUDIT_JSON_FIELD_NUMBER: builtins.int
+    WINDOW_FIELD_NUMBER: builtins.int
+    TEACHER_FIELD_NUMBER: builtins.int
     episode_id: builtins.str
     task_id: builtins.str
     group_id: builtins.str
@@ -72,6 +76,10 @@ class EpisodeHead(google.protobuf.message.Message):
     """Why the episode was truncated, or failed."""
     audit_json: builtins.str
     """The verdict and findings, as in the export."""
+    window: builtins.int
+    """In a batch of reward windows, the turn that closed this one."""
+    teacher: builtins.str
+    """In a batch, the teacher that scored it."""
     @property
     def usage(self) -> global___Usage: ...
     def __init__(
@@ -86,10 +94,15 @@ class EpisodeHead(google.protobuf.message.Message):
         cause: builtins.str = ...,
         usage: global___Usage | None = ...,
         audit_json: builtins.str = ...,
+        window: builtins.int | None = ...,
+        teacher: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_reward", b"_reward", "reward", b"reward", "usage", b"usage"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_reward", b"_reward", "answer", b"answer", "audit_json", b"audit_json", "cause", b"cause", "episode_id", b"episode_id", "group_id", b"group_id", "reward", b"reward", "status", b"status", "task_id", b"task_id", "usage", b"usage"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "reward", b"reward", "usage", b"usage", "window", b"window"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "answer", b"answer", "audit_json", b"audit_json", "cause", b"cause", "episode_id", b"episode_id", "group_id", b"group_id", "reward", b"reward", "status", b"status", "task_id", b"task_id", "teacher", b"teacher", "usage", b"usage", "window", b"window"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reward", b"_reward"]) -> typing.Literal["reward"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_window", b"_window"]) -> typing.Literal["window"] | None: ...
 
 global___EpisodeHead = EpisodeHead
 
@@ -157,23 +170,45 @@ class Tokens(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class ExtrasEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.bytes
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.bytes = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     TOKEN_IDS_FIELD_NUMBER: builtins.int
     SPANS_FIELD_NUMBER: builtins.int
     LOGPROBS_FIELD_NUMBER: builtins.int
+    EXTRAS_FIELD_NUMBER: builtins.int
     token_ids: builtins.bytes
     """int32."""
     spans: builtins.bytes
     """int32 triples (start, end, policy version): the ranges of token_ids with loss mask 1."""
     logprobs: builtins.bytes
     """float32, one for each token in a span."""
+    @property
+    def extras(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.bytes]:
+        """.npy files by name: teacher scores, sampling masks and routed experts. See docs/training.md."""
+
     def __init__(
         self,
         *,
         token_ids: builtins.bytes = ...,
         spans: builtins.bytes = ...,
         logprobs: builtins.bytes = ...,
+        extras: collections.abc.Mapping[builtins.str, builtins.bytes] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["logprobs", b"logprobs", "spans", b"spans", "token_ids", b"token_ids"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["extras", b"extras", "logprobs", b"logprobs", "spans", b"spans", "token_ids", b"token_ids"]) -> None: ...
 
 global___Tokens = Tokens
 

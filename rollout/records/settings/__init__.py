@@ -4,7 +4,10 @@ from rollout.records.settings.engine import EngineSettings
 from rollout.records.settings.sandbox import SandboxSettings
 from rollout.records.settings.service import StoreSettings, WorkerSettings
 from rollout.records.settings.tools import ToolSettings
+from rollout.records.settings.training import TrainingSettings
 
 
-class Settings(EngineSettings, SandboxSettings, ToolSettings, WorkerSettings, StoreSettings):
+class Settings(
+    EngineSettings, TrainingSettings, SandboxSettings, ToolSettings, WorkerSettings, StoreSettings
+):
     """All that a service is started with. No request can change any of it."""

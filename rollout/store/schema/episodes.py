@@ -41,6 +41,7 @@ episodes = Table(
     Column("attempt_id", BigInteger, comment="the latest attempt"),
     Column("reward", Double),
     Column("verdict", Text),
+    counter("trained_tokens"),
     Column("oldest_version", Integer),
     Column("newest_version", Integer),
     *(

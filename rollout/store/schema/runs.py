@@ -1,19 +1,19 @@
 """Policies, their runs, and the tasks and groups of each run."""
 
-from sqlalchemy import Column, Index, Integer, LargeBinary, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    Column,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+    literal_column,
+    text,
+)
 
 from rollout.store.schema import metadata
 from rollout.store.schema.columns import belongs_to, counter, identity, moment
-
-policy_versions = Table(
-    "policy_versions",
-    metadata,
-    Column("policy", Text, primary_key=True),
-    Column("version", Integer, primary_key=True, autoincrement=False),
-    Column("label", Text, nullable=False, comment="what the engines call these weights"),
-    moment("created", default_now=True),
-    UniqueConstraint("policy", "label"),
-)
 
 runs = Table(
     "runs",
@@ -26,7 +26,7 @@ runs = Table(
     Column("state", Text, nullable=False, server_default="active"),  # or halted, cancelled
     Column("error", Text, nullable=False, server_default=""),
     counter("task_count"),
-    counter("next_task"),  # the position of the first task that has no group yet
+    counter("next_task"),  # the position of the first task that is not yet in the backlog
     moment("created", default_now=True),
 )
 
@@ -48,5 +48,9 @@ groups = Table(
     Column("position", Integer, nullable=False, comment="of its task"),
     Column("task_id", Text, nullable=False),
     Column("unfinished", Integer, nullable=False, comment="episodes that have not ended"),
+    Column("version", Integer, nullable=False, comment="no token of the group is older"),
     Index(None, "run_id", "position"),
+    Index("groups_unfinished_idx", "run_id", postgresql_where=text("unfinished > 0")),
 )
+
+UNFINISHED = groups.c.unfinished > literal_column("0")
