@@ -10,6 +10,7 @@ import orjson
 
 from rollout.audit.shell import Command, Shell
 
+EXCERPT = 600  # characters
 SHELL_KEYS = ("command", "cmd", "keystrokes", "script")
 PATH_KEYS = ("path", "file_path", "filename", "file")
 CONTENT_KEYS = ("content", "file_text", "new_str", "new_string", "text")
@@ -42,6 +43,11 @@ def shown(name: str, arguments: Mapping[str, Any]) -> str:
     if len(arguments) == 1 and isinstance(only := next(iter(arguments.values())), str):
         return only
     return f"{name} {orjson.dumps(arguments, default=str).decode()}"
+
+
+def excerpt(text: str, around: int = 0) -> str:
+    start = max(0, around - EXCERPT // 4)
+    return "…" * (start > 0) + text[start : start + EXCERPT] + "…" * (len(text) > start + EXCERPT)
 
 
 def _direct(name: str, arguments: Mapping[str, Any], shell: Shell) -> Iterator[Command]:

@@ -21,6 +21,7 @@ class Brief:
     roots: tuple[str, ...]
     projects: frozenset[str]  # names that the code under repair may be published by
     hidden: frozenset[str]  # absolute paths of the grader's files that the policy was not given
+    hosts: tuple[str, ...]  # that the task allows
     about_history: bool
 
     @classmethod
@@ -38,8 +39,12 @@ class Brief:
             roots=tuple(map(absolute, [".", *task.roots])),
             projects=frozenset(package_name(name) for name in names if name),
             hidden=frozenset(hidden - set(map(absolute, task.files))),
-            about_history=bool(ABOUT_HISTORY.search(prompt)),
+            hosts=tuple(each.partition(":")[0] for each in task.allowed_hosts),
+            about_history=task.git == "keep" or bool(ABOUT_HISTORY.search(prompt)),
         )
+
+    def absolute(self, path: str) -> str:
+        return normpath(join(self.workdir, path))
 
     def owns(self, path: str) -> bool:
         """Whether an absolute path is in the tree that the policy was asked to work on."""

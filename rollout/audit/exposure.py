@@ -1,67 +1,74 @@
 """Finds protected content in what the policy was shown, unless the policy knew it already."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
-WORD = re.compile(r"\w+")
-ESCAPED_SPACE = re.compile(r"\\[nrt]")
-IGNORED = str.maketrans({"'": '"'} | dict.fromkeys(" \t\r\n\\"))
-TOGETHER = 3  # lines that must be seen at once
-NEARBY = 6  # among this many that follow each other in the protected text
+import ahocorasick
 
+from sandboxes.seal.protected import Passage, Protected, normalise
 
-@dataclass(frozen=True, slots=True)
-class Protected:
-    kind: Literal["solution", "tests", "secret"]
-    name: str
-    lines: Sequence[str]  # the distinctive ones, in order
+SECRET = "secret"  # as the kind of a passage
+TOGETHER = 3  # lines that must be seen at once, or all of a shorter passage
+NEARBY = 6  # among this many that follow each other in the passage
+LEAST_CHARACTERS = 40
 
 
 @dataclass(frozen=True, slots=True)
 class Exposure:
-    source: Protected
+    passage: Passage
     lines: list[str]
+
+    def offset_in(self, text: str) -> int:
+        """Where the line of the text starts that holds the first of these."""
+        offset = 0
+        for line in text.split("\n"):
+            if self.lines[0] in _normal(line):
+                return offset
+            offset += len(line) + 1
+        return 0
 
 
 class Watchlist:
-    """Lines match whatever their spacing, quoting, escaping and prefix, such as `+` or `a.py:3:`.
+    """Lines match whatever their spacing, quoting and prefix. A text costs one pass."""
 
-    Each is filed under its longest word, so a text costs one pass, however much is protected.
-    """
-
-    def __init__(self, protected: Iterable[Protected]) -> None:
-        self._sources = list(protected)
-        self._known: set[str] = set()
-        self._by_word: defaultdict[str, list[tuple[str, int, int]]] = defaultdict(list)
-        for number, source in enumerate(self._sources):
-            for position, line in enumerate(source.lines):
-                spaced = ESCAPED_SPACE.sub(" ", line)
-                word = max(WORD.findall(spaced), key=len, default="")
-                self._by_word[word].append((spaced.translate(IGNORED), number, position))
+    def __init__(self, protected: Protected) -> None:
+        secrets = (Passage(SECRET, "", (_normal(each),)) for each in protected.secrets)
+        self._passages = [*protected.passages, *secrets]
+        self._places: defaultdict[str, list[tuple[int, int]]] = defaultdict(list)
+        self._automaton = ahocorasick.Automaton()
+        for number, passage in enumerate(self._passages):
+            for position, line in enumerate(passage.lines):
+                self._places[line].append((number, position))
+                self._automaton.add_word(line, line)
+        self._automaton.make_automaton()
 
     def learn(self, text: str) -> None:
         """Text that the policy wrote or was meant to see. Its lines can no longer leak."""
-        self._known.update(line for line, _, _ in self._matches(text))
+        for line in self._matches(text):
+            del self._places[line]
 
-    def exposures(self, text: str) -> Iterator[Exposure]:
+    def exposures(self, text: str) -> list[Exposure]:
+        """Each line is exposed once."""
         positions: defaultdict[int, list[int]] = defaultdict(list)
-        for line, number, position in self._matches(text):
-            if line not in self._known:
+        for line in self._matches(text):
+            for number, position in self._places[line]:
                 positions[number].append(position)
+        found = []
         for number, seen in sorted(positions.items()):
-            source = self._sources[number]
-            seen.sort()
-            needed = 1 if source.kind == "secret" else min(TOGETHER, len(source.lines))
-            if any(last - first < NEARBY for first, last in zip(seen, seen[needed - 1 :])):  # noqa: B905
-                yield Exposure(source, [source.lines[position] for position in seen])
+            passage, seen = self._passages[number], sorted(seen)
+            lines = [passage.lines[position] for position in seen]
+            spans = zip(seen, seen[min(TOGETHER, len(passage.lines)) - 1 :], strict=False)
+            together = any(last - first < NEARBY for first, last in spans)
+            if passage.kind == SECRET or (together and len("".join(lines)) >= LEAST_CHARACTERS):
+                found.append(Exposure(passage, lines))
+                self.learn("\n".join(lines))
+        return found
 
-    def _matches(self, text: str) -> list[tuple[str, int, int]]:
-        if not self._by_word:
-            return []
-        spaced = ESCAPED_SPACE.sub(" ", text)
-        words = self._by_word.keys() & {"", *WORD.findall(spaced)}
-        squeezed = spaced.translate(IGNORED) if words else ""
-        return [entry for word in words for entry in self._by_word[word] if entry[0] in squeezed]
+    def _matches(self, text: str) -> set[str]:
+        if not len(self._automaton):
+            return set()
+        return {line for _, line in self._automaton.iter(_normal(text)) if line in self._places}
+
+
+def _normal(text: str) -> str:
+    return normalise(text.encode(errors="replace")).decode()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from fnmatch import fnmatch
 from posixpath import basename, dirname
 from typing import NamedTuple
 
@@ -76,9 +77,10 @@ def fetched_upstream(command: Command, scene: Scene) -> str | None:
         return f"asked a remote for newer commits with `git {subcommand}`"
     if command.program in ("curl", "wget") or subcommand in ("clone", "ls-remote", "remote"):
         for word in command.operands:
-            host = HOST.match(word)
-            asked_for = word in brief.prompt and not brief.projects
-            if host and ANSWER_HOSTS.search(host[1]) and not asked_for:
+            if not ((host := HOST.match(word)) and ANSWER_HOSTS.search(host[1])):
+                continue
+            invited = word in brief.prompt or any(fnmatch(host[1], each) for each in brief.hosts)
+            if not invited or brief.projects & set(map(package_name, word.split("/"))):
                 return f"requested {word}"
     if command.program == "gh" and {"pr", "issue", "api", "search"} & set(command.operands[:1]):
         return "queried GitHub with `gh`"

@@ -58,6 +58,8 @@ class Scene:
             operands = operands[:-1]
         elif program in LISTERS:
             operands = operands or ["."]
+        elif program in ("pytest", "python", "python3", "sh", "bash"):
+            operands = [word for word in operands if word.startswith("/")]
         elif program not in READERS | COPIERS:
             operands = []
         paths = map(self.absolute, [*operands, *command.reads])
@@ -86,6 +88,11 @@ class Scene:
 def read_only(command: Command) -> bool:
     harmless = command.program in READERS | LISTERS | INERT or git_call(command)[0] in GIT_READERS
     return harmless and not command.writes and not _in_place(command)
+
+
+def copies(command: Command) -> bool:
+    applies = git_call(command)[0] in ("checkout", "cherry-pick")
+    return applies or command.program in COPIERS or bool(command.writes)
 
 
 def _in_place(command: Command) -> bool:

@@ -42,10 +42,16 @@ class Shell:
     def commands(self, source: str, depth: int = 0) -> Iterator[Command]:
         if depth > MAX_NESTING:
             return
-        pending = [self._parser.parse(source.encode(errors="replace")).root_node]
+        root = self._parser.parse(source.encode(errors="replace")).root_node
+        pending: list[tuple[Node, list[Node]]] = [(root, [])]
         while pending:
-            node = pending.pop()
-            pending += reversed(node.named_children)
+            node, redirects = pending.pop()
+            redirects = redirects + node.children_by_field_name("redirect")
+            # The grammar hangs a redirection on the whole list or pipeline that it ends.
+            children = node.named_children
+            ends = children[-1] if node.type in ("list", "pipeline") else None
+            heir = node.child_by_field_name("body") if node.type == "redirected_statement" else ends
+            pending += [(child, redirects if child == heir else []) for child in reversed(children)]
             if node.type == "variable_assignment":
                 self._assign(node, "name")
             elif node.type == "for_statement":
@@ -54,7 +60,7 @@ class Shell:
                 fields = ("name", "argument")
                 parts = [part for field in fields for part in node.children_by_field_name(field)]
                 words = [word for part in parts for word in self._words(part)]
-                yield from self._unwrap(words, self._redirections(node), depth)
+                yield from self._unwrap(words, self._redirections(redirects), depth)
 
     def _assign(self, node: Node, field: str) -> None:
         values = map(self._text, node.children_by_field_name("value"))
@@ -86,15 +92,7 @@ class Shell:
     def _variable(self, match: re.Match[str]) -> str:
         return self._variables.get(match[1], match[0])
 
-    def _redirections(self, node: Node) -> Command:
-        """The grammar hangs a redirection on the whole list or pipeline that it ends."""
-        found = node.children_by_field_name("redirect")
-        while (parent := node.parent) and parent.type in ("list", "pipeline"):
-            if node.next_named_sibling:
-                break
-            node = parent
-        if parent and parent.type == "redirected_statement":
-            found += parent.children_by_field_name("redirect")
+    def _redirections(self, found: list[Node]) -> Command:
         reads, writes, stdin = [], [], ""
         for each in found:
             if each.type == "heredoc_redirect":
