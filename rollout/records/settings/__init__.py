@@ -1,5 +1,6 @@
 """What an operator decides. Each setting is a flag, a `ROLLOUT_*` variable and a TOML key."""
 
+from rollout.records.settings.audit import AuditSettings
 from rollout.records.settings.engine import EngineSettings
 from rollout.records.settings.sandbox import SandboxSettings
 from rollout.records.settings.service import StoreSettings, WorkerSettings
@@ -7,7 +8,7 @@ from rollout.records.settings.tools import ToolSettings
 from rollout.records.settings.training import TrainingSettings
 
 
-class Settings(
+class Settings(AuditSettings, 
     EngineSettings, TrainingSettings, SandboxSettings, ToolSettings, WorkerSettings, StoreSettings
 ):
     """All that a service is started with. No request can change any of it."""
