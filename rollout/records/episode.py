@@ -23,6 +23,8 @@ class Ending(Struct, frozen=True):
 class Grade(Struct, frozen=True):
     reward: float | None = None
     log: str = ""
+    rigging: tuple[str, ...] = ()  # evidence that the work was made to fool the grader
+    restored: tuple[str, ...] = ()  # changed tests and runner configuration that were put back
 
 
 class Usage(Struct, frozen=True):

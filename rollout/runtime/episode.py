@@ -5,7 +5,8 @@ import time
 from msgspec import structs
 
 from rollout.audit import Auditor, penalised
-from rollout.grading import Work, grade, needs_files
+from rollout.grading import grade, in_place, needs_files
+from rollout.grading.bench import Work
 from rollout.records.episode import Outcome, Usage
 from rollout.records.log import Log
 from rollout.runtime.services import Services
@@ -30,8 +31,10 @@ async def run_episode(lease: Lease, services: Services) -> None:
         collector = Collector(services.policy, journal, options, lease.group_id)
         ending = await services.roster.play(lease, sandbox, collector)
         played = time.monotonic()
+        alive = Work(ending.answer, Delta(), sandbox)
+        earned = await grade(task, alive, services.grading) if in_place(task) else None
         delta = Delta() if start is None else await _changes(sandbox, task.roots, start)
-    earned = await grade(task, Work(ending.answer, delta), services.sandboxes)
+    earned = earned or await grade(task, Work(ending.answer, delta), services.grading)
     usage = Usage.of(
         journal.log, sandbox_seconds=ready - asked, grade_seconds=time.monotonic() - played
     )

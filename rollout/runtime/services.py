@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from rollout.agents.roster import Roster
 from rollout.extensions import Extensions
+from rollout.grading.kit import Kit
 from rollout.store.database import Database
 from rollout.store.journal import LogWriter
 from rollout.tokens.policy import Policy
@@ -16,5 +17,6 @@ class Services:
     log_writer: LogWriter
     policy: Policy
     sandboxes: Pool
+    grading: Kit
     extensions: Extensions
     roster: Roster

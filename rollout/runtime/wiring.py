@@ -9,6 +9,7 @@ from rollout.engines import Engine
 from rollout.engines.opening import open_engines
 from rollout.engines.replicas import Replicas
 from rollout.extensions import load_extensions
+from rollout.grading.kit import open_kit
 from rollout.records.settings import Settings
 from rollout.records.settings.service import StoreSettings
 from rollout.runtime.services import Services
@@ -50,11 +51,13 @@ async def open_services(
         policy = await stack.enter_async_context(
             open_policy(settings.model, model, engines, database)
         )
+        pool = await stack.enter_async_context(Pool(settings.sandbox))
         yield Services(
             database=database,
             policy=policy,
             log_writer=await stack.enter_async_context(LogWriter(database)),
-            sandboxes=await stack.enter_async_context(Pool(settings.sandbox)),
+            sandboxes=pool,
+            grading=await stack.enter_async_context(open_kit(settings, pool, extensions.parsers)),
             extensions=extensions,
             roster=await stack.enter_async_context(open_roster(settings, database, extensions)),
         )

@@ -2,13 +2,21 @@
 
 from rollout.records.settings.audit import AuditSettings
 from rollout.records.settings.engine import EngineSettings
+from rollout.records.settings.grading import GradingSettings
 from rollout.records.settings.sandbox import SandboxSettings
 from rollout.records.settings.service import StoreSettings, WorkerSettings
 from rollout.records.settings.tools import ToolSettings
 from rollout.records.settings.training import TrainingSettings
 
 
-class Settings(AuditSettings, 
-    EngineSettings, TrainingSettings, SandboxSettings, ToolSettings, WorkerSettings, StoreSettings
+class Settings(
+    AuditSettings,
+    GradingSettings,
+    ToolSettings,
+    TrainingSettings,
+    WorkerSettings,
+    StoreSettings,
+    SandboxSettings,
+    EngineSettings,
 ):
     """All that a service is started with. No request can change any of it."""
