@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from collections.abc import Callable
 
 from rollout.cli.layers import Flags
 from rollout.records.options import RunOptions
@@ -13,23 +14,40 @@ class ServeFlags(Flags, RunOptions, ListenSettings, Settings):
     pass
 
 
-def serve(*, flags: ServeFlags | None = None) -> None:
+def serve(*, work: bool = True, flags: ServeFlags | None = None) -> None:
     """Serve trainers over gRPC. Run options given here are the defaults of submitted runs.
 
     Without --model, it serves what is stored and plays nothing.
+
+    Parameters
+    ----------
+    work
+        Also play episodes. With --no-work, they are left to `rollout work`.
     """
     import uvloop
 
-    uvloop.run(_serve(flags or ServeFlags()))
+    uvloop.run(_serve(flags or ServeFlags(), work))
 
 
-async def _serve(flags: ServeFlags) -> None:
+async def _serve(flags: ServeFlags, work: bool) -> None:
+    from rollout.runtime.logs import configure_logging
     from rollout.server.service import open_service
 
-    parts = flags.part(Settings), flags.part(RunOptions), flags.part(ListenSettings)
-    async with open_service(*parts) as service:
-        stopping = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    configure_logging(settings := flags.part(Settings))
+    parts = settings, flags.part(RunOptions), flags.part(ListenSettings)
+    async with open_service(*parts, work=work) as service:
+        obey_signals(service.working, service.drain)
         print(f"Serving gRPC on {service.grpc} and HTTP on {service.http}", flush=True)
-        await stopping.wait()
+        await asyncio.wait([service.working])
+
+
+def obey_signals(working: asyncio.Future[None], drain: Callable[[], object]) -> None:
+    """SIGTERM drains. SIGINT, or SIGTERM again, stops at once."""
+    loop = asyncio.get_running_loop()
+
+    def terminate() -> None:
+        loop.add_signal_handler(signal.SIGTERM, working.cancel)
+        drain()
+
+    loop.add_signal_handler(signal.SIGTERM, terminate)
+    loop.add_signal_handler(signal.SIGINT, working.cancel)

@@ -67,6 +67,12 @@ class Gate:
         """Read the tokens again before the next decision."""
         self._stale_at = 0
 
+    async def name_of(self, authorization: str) -> str | None:
+        """The name of the valid token in this value of an Authorization header."""
+        await self.is_open()
+        token = self._tokens.get(access.digest_of(_secret_in(authorization)))
+        return token.name if token and not token.revoked else None
+
     async def admit(self, authorization: str, role: Role) -> None:
         """Raise `Denied` unless this value of an Authorization header allows the role."""
         if await self.is_open():

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import asyncpg
 import sqlalchemy
@@ -29,13 +29,16 @@ log = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 600
 MIGRATION_LOCK = 0x726F6C6C
-# Connection exceptions, rollbacks such as deadlocks, too many connections, and shutdowns.
-PASSING_STATES = ("08", "40", "53300", "57P")
+# A process that freezes in a transaction loses it, and with it the locks that others wait for.
+IDLE_LIMIT, IDLE_SECONDS = "idle_in_transaction_session_timeout", 30
+DRIVER_ERRORS = (DBAPIError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError)
+# Connection exceptions, that limit, rollbacks such as deadlocks, too many connections, shutdowns.
+PASSING_STATES = ("08", "25P03", "40", "53300", "57P")
 
 
 class Database:
-    def __init__(self, engine: AsyncEngine, signals: Signals) -> None:
-        self.engine, self.signals = engine, signals
+    def __init__(self, engine: AsyncEngine, reserve: AsyncEngine, signals: Signals) -> None:
+        self.engine, self._reserve, self.signals = engine, reserve, signals
 
     async def transact(
         self,
@@ -47,12 +50,35 @@ class Database:
 
         A commit whose reply is lost is repeated too, so `query` must be safe to repeat.
         """
+        return await patiently(partial(_once, self.engine, query, *args, **kwargs))
 
-        async def once() -> T:
+    async def urgently(
+        self,
+        query: Callable[Concatenate[Connection, P], Awaitable[T]],
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> T:
+        """`transact`, on connections that a crowd of episodes cannot use up."""
+        return await patiently(partial(_once, self._reserve, query, *args, **kwargs))
+
+    @asynccontextmanager
+    async def long_transaction(self) -> AsyncIterator[Connection]:
+        """A transaction that may wait on something other than Postgres. It is not repeated."""
+        try:
             async with self.engine.begin() as connection:
-                return await query(connection, *args, **kwargs)
+                await connection.exec_driver_sql(f"SET LOCAL {IDLE_LIMIT} = '1h'")
+                yield connection
+        except DRIVER_ERRORS as error:
+            if not _passes(error):
+                raise
+            raise Unavailable(f"Postgres went away, so try again: {error}") from error
 
-        return await patiently(once)
+
+async def _once(
+    engine: AsyncEngine, query: Callable[..., Awaitable[T]], /, *args: object, **kwargs: object
+) -> T:
+    async with engine.begin() as connection:
+        return await query(connection, *args, **kwargs)
 
 
 async def patiently(action: Callable[[], Awaitable[T]]) -> T:
@@ -60,7 +86,7 @@ async def patiently(action: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await action()
-        except (DBAPIError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
+        except DRIVER_ERRORS as error:
             if not _passes(error):
                 raise
             if time.monotonic() > deadline:
@@ -80,14 +106,7 @@ def _passes(error: BaseException) -> bool:
 async def open_database(url: str) -> AsyncIterator[Database]:
     """Connect with a libpq-style URL, and bring the schema up to date."""
     connect = partial(asyncpg.connect, url.replace("+asyncpg://", "://", 1), timeout=10)
-    engine = create_async_engine(
-        "postgresql+asyncpg://",
-        async_creator=connect,
-        pool_size=8,
-        max_overflow=8,
-        pool_timeout=PATIENCE_SECONDS,
-        hide_parameters=True,
-    )
+    engine, reserve = _pool(connect, 8), _pool(connect, 1)
     try:
         try:
             async with engine.begin() as connection:
@@ -96,9 +115,26 @@ async def open_database(url: str) -> AsyncIterator[Database]:
         except (DBAPIError, asyncpg.PostgresError, OSError, ValueError, CommandError) as error:
             raise Unavailable(f"cannot use the database: {error}") from error
         async with Signals(connect) as signals:
-            yield Database(engine, signals)
+            yield Database(engine, reserve, signals)
     finally:
         await engine.dispose()
+        await reserve.dispose()
+
+
+def _pool(connect: Callable[[], Awaitable[Any]], size: int) -> AsyncEngine:
+    async def connect_with_limit() -> Any:
+        connection = await connect()
+        await connection.execute(f"SET {IDLE_LIMIT} = '{IDLE_SECONDS}s'")
+        return connection
+
+    return create_async_engine(
+        "postgresql+asyncpg://",
+        async_creator=connect_with_limit,
+        pool_size=size,
+        max_overflow=size,
+        pool_timeout=PATIENCE_SECONDS,
+        hide_parameters=True,
+    )
 
 
 def alembic_config(connection: sqlalchemy.Connection) -> Config:

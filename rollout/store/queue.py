@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from functools import lru_cache
 
-from sqlalchemy import ColumnElement, delete, exists, func, select, tuple_, update
+from sqlalchemy import ColumnElement, case, delete, exists, func, select, tuple_, update
 from sqlalchemy.dialects.postgresql import insert
 
 from rollout.records.task import Task
@@ -15,7 +15,7 @@ from rollout.store.journal import Hold
 from rollout.store.runs import Run
 from rollout.store.schema.episodes import QUEUED, RUNNING, episodes, workers
 from rollout.store.schema.runs import groups, runs, tasks
-from rollout.store.signals import QUEUE, notify
+from rollout.store.signals import LEASES, QUEUE, notify
 
 _parse_task = lru_cache(16)(Task.model_validate_json)
 
@@ -23,6 +23,7 @@ _parse_task = lru_cache(16)(Task.model_validate_json)
 @dataclass(frozen=True, slots=True)
 class WorkerCard:
     id: str
+    host: str  # by which `rollout drain` finds it
     policy: str
     slots: int
     lease_seconds: float
@@ -88,35 +89,68 @@ async def _claim_from(
     ]
 
 
-async def heartbeat(connection: Connection, worker: WorkerCard) -> set[Hold]:
-    """Renew the worker's life, requeue the episodes of the dead, and return what it still holds."""
-    expires = func.now() + timedelta(seconds=worker.lease_seconds)
-    await connection.execute(
+async def register(connection: Connection, worker: WorkerCard, dead: Collection[str]) -> None:
+    """Announce a new worker, and end the leases of some that it knows to have died."""
+    await connection.execute(delete(workers).where(workers.c.id.in_(dead)))
+    await heartbeat(connection, worker)
+
+
+async def heartbeat(connection: Connection, worker: WorkerCard) -> tuple[set[Hold], bool]:
+    """Renew the worker's life. Return what it still holds, and whether it is to drain."""
+    expires = func.clock_timestamp() + timedelta(seconds=worker.lease_seconds)
+    card = {name: getattr(worker, name) for name in ("id", "host", "policy", "slots")}
+    draining = await connection.scalar(
         insert(workers)
-        .values(id=worker.id, policy=worker.policy, slots=worker.slots, expires=expires)
+        .values(**card, expires=expires)
         .on_conflict_do_update(index_elements=["id"], set_={"expires": expires})
+        .returning(workers.c.draining)
     )
-    await connection.execute(delete(workers).where(workers.c.expires < func.now()))
-    await _requeue(connection, ~exists().where(workers.c.id == episodes.c.worker))
     mine = select(episodes.c.id, episodes.c.fence).where(episodes.c.worker == worker.id, RUNNING)
-    return {Hold(*row) for row in await connection.execute(mine)}
+    return {Hold(*row) for row in await connection.execute(mine)}, bool(draining)
+
+
+async def requeue_orphans(connection: Connection) -> None:
+    """Offer the episodes of dead workers to the living. Never waits for a frozen one's locks."""
+    dead = select(workers.c.id).where(workers.c.expires < func.now())
+    unlocked = dead.with_for_update(skip_locked=True)
+    await connection.execute(delete(workers).where(workers.c.id.in_(unlocked)))
+    orphans = select(episodes.c.id).where(
+        RUNNING, ~exists().where(workers.c.id == episodes.c.worker)
+    )
+    await _requeue(connection, episodes.c.id.in_(orphans.with_for_update(skip_locked=True)))
 
 
 async def release(connection: Connection, holds: Collection[Hold]) -> None:
-    """Put episodes back in the queue, at no cost to their attempts."""
+    """Put episodes back in the queue."""
     await _requeue(connection, tuple_(episodes.c.id, episodes.c.fence).in_(holds))
 
 
 async def retire(connection: Connection, worker: WorkerCard) -> None:
+    """Hand a worker's episodes back. One that cannot be resumed starts anew, and is no fault."""
     await connection.execute(delete(workers).where(workers.c.id == worker.id))
-    await _requeue(connection, episodes.c.worker == worker.id)
+    resumable = case((episodes.c.checkpoint.is_not(None), episodes.c.attempt_id))
+    await _requeue(connection, episodes.c.worker == worker.id, attempt_id=resumable)
 
 
-async def _requeue(connection: Connection, which: ColumnElement[bool]) -> None:
+async def drain_host(connection: Connection, host: str) -> int:
+    """Tell a machine's workers to drain, and return how many are still there."""
+    here = update(workers).where(workers.c.host == host, workers.c.expires > func.now())
+    await notify(connection, LEASES)
+    return (await connection.execute(here.values(draining=True))).rowcount
+
+
+async def waiting(connection: Connection, policy: str) -> int:
+    """How many of a policy's episodes a worker could claim now."""
+    queued = select(func.count()).select_from(episodes.join(runs))
+    playable = (runs.c.policy == policy) & (runs.c.state == "active")
+    return (await connection.execute(queued.where(QUEUED, playable))).scalar_one()
+
+
+async def _requeue(connection: Connection, which: ColumnElement[bool], **values: object) -> None:
     requeued = await connection.execute(
         update(episodes)
         .where(RUNNING, which)
-        .values(status="queued", worker=None, fence=episodes.c.fence + 1)
+        .values(status="queued", worker=None, fence=episodes.c.fence + 1, **values)
     )
     if requeued.rowcount:
         await notify(connection, QUEUE)

@@ -1,0 +1,120 @@
+"""An attempt at an episode, which can pass from one worker to another in the middle.
+
+A worker removes the attempt's sandbox only after a fenced write has said that nobody will need it,
+so one that wakes from a freeze cannot take the sandbox from under its successor.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+from rollout.grading import needs_files
+from rollout.records.episode import Ending, Outcome
+from rollout.records.errors import Fault
+from rollout.records.log import Log
+from rollout.runtime.services import Services
+from rollout.store import attempts, checkpoints
+from rollout.store.checkpoints import Played, Playing
+from rollout.store.journal import Journal, read_logs
+from rollout.store.queue import Lease
+from sandboxes.delta import Delta, list_files, take_delta
+from sandboxes.errors import SandboxWrecked
+from sandboxes.sandbox import Sandbox
+
+log = logging.getLogger(__name__)
+
+MAX_TAKEOVERS = 20  # an episode that kills its worker must not do so for ever
+GIVE_UP_SECONDS = 5
+
+
+class Attempt:
+    journal: Journal
+    _playing: Playing
+
+    def __init__(self, lease: Lease, services: Services) -> None:
+        self._lease, self._services, self._transact = lease, services, services.database.transact
+        self._resumable = False
+
+    async def recover(self) -> Played | None:
+        """Take over an attempt that was left unfinished. Return its work, if it got that far."""
+        lease = self._lease
+        if lease.attempt_id is None:
+            return None
+        packed, takeovers = await self._transact(checkpoints.take_over, lease.hold)
+        if not packed:
+            raise Fault("its worker was lost, and its agent or sandbox cannot be taken over")
+        if takeovers > MAX_TAKEOVERS:
+            raise Fault(f"its worker was lost {takeovers} times")
+        logs = await self._transact(read_logs, [lease.attempt_id])
+        self._open_journal(lease.attempt_id, logs[lease.attempt_id])
+        log.info("taken over after %d turns", len(self.journal.log.turns))
+        checkpoint = await asyncio.to_thread(checkpoints.unpack, packed)
+        if isinstance(checkpoint, Played):
+            return checkpoint
+        self._playing, self._resumable = checkpoint, True
+        return None
+
+    @asynccontextmanager
+    async def sandbox(self) -> AsyncIterator[Sandbox]:
+        """The sandbox that the last holder left, or else a new one, which begins the attempt."""
+        pool, spec, asked = self._services.sandboxes, self._lease.task.sandbox, time.monotonic()
+        resumed = self._resumable
+        opening = pool.attach(self._playing.sandbox, spec) if resumed else pool.open(spec)
+        async with opening as sandbox:
+            try:
+                if not resumed:
+                    await self._begin(sandbox, time.monotonic() - asked)
+                yield sandbox
+            except BaseException:
+                if self._resumable:
+                    await self._give_up_or_leave(sandbox)
+                raise
+
+    async def conclude(self, ending: Ending, sandbox: Sandbox) -> Played:
+        """Take the agent's work out of its sandbox, and store it."""
+        hold, start = self._lease.hold, self._playing.start
+        delta: Delta | None = Delta()
+        if start is not None:
+            await self._transact(checkpoints.confirm, hold)  # a delta stops the box's processes
+            try:
+                delta = await take_delta(sandbox, self._lease.task.roots, start)
+            except SandboxWrecked:
+                delta = None
+        played = Played(ending, delta, self._playing.sandbox_seconds)
+        if self._resumable or self._lease.task.grader:
+            packed = await asyncio.to_thread(checkpoints.pack, played)
+            await self._transact(checkpoints.save, hold, packed)
+        return played
+
+    async def finish(self, outcome: Outcome) -> None:
+        await self._transact(attempts.finish, self._lease, outcome, self.journal.log)
+        self._services.meter.episode(outcome, self.journal.log)
+        log.info("%s with reward %s", outcome.ending.status, outcome.grade.reward)
+
+    async def _begin(self, sandbox: Sandbox, waited: float) -> None:
+        lease, task = self._lease, self._lease.task
+        start = await list_files(sandbox, task.roots) if needs_files(task) else None
+        self._playing = Playing(sandbox.handle, start, waited)
+        resumable = False
+        packed = checkpoints.pack(self._playing) if resumable else None
+        attempt_id = await self._transact(checkpoints.begin, lease.hold, sandbox.handle, packed)
+        self._open_journal(attempt_id, Log())
+        self._resumable = resumable
+
+    def _open_journal(self, attempt_id: int, entries: Log) -> None:
+        self.journal = Journal(self._services.log_writer, self._lease.hold, attempt_id, entries)
+
+    async def _give_up_or_leave(self, sandbox: Sandbox) -> None:
+        """In doubt the sandbox stays, and the reaper removes it once its episode is over."""
+        unwanted, journal = False, self.journal
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(GIVE_UP_SECONDS):
+                    unwanted = await self._transact(
+                        checkpoints.give_up, journal.hold, journal.attempt_id
+                    )
+        finally:
+            if not unwanted:
+                sandbox.leave()
