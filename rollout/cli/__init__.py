@@ -11,6 +11,8 @@ from rollout.records.errors import RolloutError
 COMMANDS = {
     "run": "Roll out a file of tasks, and show the rewards.",
     "serve": "Serve trainers over gRPC.",
+    "work": "Play episodes for the servers that share this database.",
+    "drain": "Have a machine's workers hand their episodes over.",
     "runs": "List the runs.",
     "cancel": "End a run's unfinished episodes.",
     "delete": "Remove a run and all that is stored for it.",

@@ -24,8 +24,10 @@ def connect(flags: Flags, *, play: str | None = None) -> Iterator["Client"]:
     with ExitStack() as stack:
         settings = flags.part(ClientSettings)
         if not (address := settings.server):
+            from rollout.runtime.logs import configure_logging
             from rollout.server.background import background_service
 
+            configure_logging(flags.part(Settings))
             service = background_service(flags.part(Settings), work=bool(play), only_run=play)
             address = stack.enter_context(service).grpc
         token = settings.token.get_secret_value() if settings.token else None

@@ -1,10 +1,11 @@
 """What every episode of a worker shares."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from rollout.agents.roster import Roster
 from rollout.extensions import Extensions
 from rollout.grading.kit import Kit
+from rollout.runtime.meter import Meter
 from rollout.store.database import Database
 from rollout.store.journal import LogWriter
 from rollout.tokens.policy import Policy
@@ -13,6 +14,7 @@ from sandboxes.pool import Pool
 
 @dataclass(frozen=True, slots=True)
 class Services:
+    meter: Meter = field(default_factory=Meter, kw_only=True)
     database: Database
     log_writer: LogWriter
     policy: Policy

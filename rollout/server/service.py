@@ -1,9 +1,7 @@
 """The whole service in one process: the store, a worker and the listeners."""
 
 import asyncio
-import secrets
-import socket
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
@@ -11,13 +9,13 @@ from rollout.engines import Engine
 from rollout.records.options import RunOptions
 from rollout.records.settings import Settings
 from rollout.records.settings.service import ListenSettings
+from rollout.runtime.fleet import Fleet
 from rollout.runtime.teachers import open_teachers
 from rollout.runtime.wiring import open_services, open_store
 from rollout.runtime.worker import Worker
 from rollout.server.access import Gate
 from rollout.server.backend import Backend
 from rollout.server.listeners import grpc_listener, http_listener
-from rollout.store.queue import WorkerCard
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +23,8 @@ class Service:
     backend: Backend
     grpc: str  # the address for a client
     http: str  # the base URL
+    working: asyncio.Future[None]  # done once its workers have drained
+    drain: Callable[[], object]
 
 
 @asynccontextmanager
@@ -50,19 +50,14 @@ async def open_service(
                 open_teachers(settings, services.policy, database)
             )
         backend = Backend(settings, defaults, database, gate, services, teachers)
-        service = Service(
-            backend,
-            grpc=await stack.enter_async_context(grpc_listener(backend, listen.grpc)),
-            http=await stack.enter_async_context(http_listener(backend, listen.http)),
-        )
+        grpc = await stack.enter_async_context(grpc_listener(backend, listen.grpc))
+        http = await stack.enter_async_context(http_listener(backend, listen.http))
+        working: asyncio.Future[None] = asyncio.Future()
+        drain: Callable[[], object] = working.cancel
         if services and work:
-            card = WorkerCard(
-                id=f"{socket.gethostname()}-{secrets.token_hex(4)}",
-                policy=services.policy.name,
-                slots=settings.concurrency,
-                lease_seconds=settings.worker_lease,
-                only_run=only_run,
-            )
+            ray = settings.ray_address
+            workers = Fleet(settings, only_run) if ray else Worker(settings, services, only_run)
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
-            stack.callback(tasks.create_task(Worker(card, services).run()).cancel)
-        yield service
+            working, drain = tasks.create_task(workers.run()), workers.drain
+            stack.callback(working.cancel)
+        yield Service(backend, grpc, http, working, drain)

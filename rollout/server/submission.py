@@ -28,7 +28,7 @@ async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> ru
     policy = backend.services.policy.name
     engine = ",".join(str(URL(url).with_user(None)) for url in backend.settings.engine_urls)
     teachers: set[str | None] = set()
-    async with backend.database.engine.begin() as connection:
+    async with backend.database.long_transaction() as connection:
         run = await runs.create_or_resume(connection, name, policy, engine, options)
         while True:
             numbered = enumerate(request.tasks_json, count + 1)

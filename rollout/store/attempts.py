@@ -18,11 +18,11 @@ from rollout.store.signals import LEASES, notify, run_topic
 from rollout.store.units import close_group, quarantine
 
 
-async def begin(connection: Connection, hold: Hold, sandbox: str | None) -> int:
+async def begin(connection: Connection, hold: Hold, sandbox: str | None, **values: Any) -> int:
     """Start a new attempt in the given sandbox, and return its id."""
     new = insert(attempts).values(episode_id=hold.episode_id, sandbox=sandbox)
     attempt_id: int = (await connection.execute(new.returning(attempts.c.id))).scalar_one()
-    await _update(connection, hold, attempt_id=attempt_id)
+    await update_held(connection, hold, attempt_id=attempt_id, **values)
     return attempt_id
 
 
@@ -31,7 +31,7 @@ async def finish(connection: Connection, lease: Lease, outcome: Outcome, log: Lo
     trained = (turn for turn in log.turns.values() if lease.run.options.trains(turn.agent))
     spans = [span for turn in trained for span in turn.versions]
     versions = [span.version for span in spans]
-    await _update(
+    await update_held(
         connection,
         lease.hold,
         **_ended(outcome),
@@ -52,16 +52,17 @@ async def finish(connection: Connection, lease: Lease, outcome: Outcome, log: Lo
     await notify(connection, run_topic(lease.run.id))
 
 
-async def fail(connection: Connection, lease: Lease, cause: str, *, retry: bool) -> None:
-    """Record a fault. The episode is queued for a new attempt, or ends as failed."""
-    await _update(connection, lease.hold, faults=lease.faults + 1)
+async def fail(connection: Connection, lease: Lease, cause: str, *, retry: bool) -> bool:
+    """Record a fault. The episode is queued for a new attempt, or ends as failed: then True."""
+    await update_held(connection, lease.hold, faults=lease.faults + 1)
     latest = (episodes.c.id == lease.hold.episode_id) & (attempts.c.id == episodes.c.attempt_id)
     await connection.execute(update(attempts).where(latest).values(fault=cause.replace("\0", "")))
-    await _update(connection, lease.hold, attempt_id=None)
+    await update_held(connection, lease.hold, attempt_id=None, checkpoint=None)
     if retry and lease.faults + 1 < lease.run.options.max_attempts:
         await release(connection, [lease.hold])
-    else:
-        await finish(connection, lease, Outcome(Ending("failed", cause=cause)), Log())
+        return False
+    await finish(connection, lease, Outcome(Ending("failed", cause=cause)), Log())
+    return True
 
 
 async def cancel_run(connection: Connection, run: Run) -> None:
@@ -79,13 +80,14 @@ def _ended(outcome: Outcome) -> dict[str, Any]:
         "reward": outcome.grade.reward,
         "verdict": outcome.audit.verdict,
         "outcome": msgpack.encode(outcome),
+        "checkpoint": None,
         "fence": episodes.c.fence + 1,
         "ended": func.now(),
         **structs.asdict(outcome.usage),
     }
 
 
-async def _update(connection: Connection, hold: Hold, **values: Any) -> None:
+async def update_held(connection: Connection, hold: Hold, **values: Any) -> None:
     held = update(episodes).where(episodes.c.id == hold.episode_id, episodes.c.fence == hold.fence)
     if not (await connection.execute(held.values(**values))).rowcount:
         raise LeaseLost(f"episode {hold.episode_id} has moved on")

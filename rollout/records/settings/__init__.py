@@ -3,6 +3,7 @@
 from rollout.records.settings.audit import AuditSettings
 from rollout.records.settings.engine import EngineSettings
 from rollout.records.settings.grading import GradingSettings
+from rollout.records.settings.operations import OperationsSettings
 from rollout.records.settings.sandbox import SandboxSettings
 from rollout.records.settings.service import StoreSettings, WorkerSettings
 from rollout.records.settings.tools import ToolSettings
@@ -12,6 +13,7 @@ from rollout.records.settings.training import TrainingSettings
 class Settings(
     AuditSettings,
     GradingSettings,
+    OperationsSettings,
     ToolSettings,
     TrainingSettings,
     WorkerSettings,

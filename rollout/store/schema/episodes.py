@@ -23,8 +23,10 @@ workers = Table(
     "workers",
     metadata,
     Column("id", Text, primary_key=True),
+    Column("host", Text, nullable=False),
     Column("policy", Text, nullable=False),
     Column("slots", Integer, nullable=False),
+    Column("draining", Boolean, nullable=False, server_default="false"),
     moment("expires"),
 )
 
@@ -39,6 +41,8 @@ episodes = Table(
     counter("fence"),  # raised whenever the episode changes hands; every write must match it
     counter("faults"),
     Column("attempt_id", BigInteger, comment="the latest attempt"),
+    Column("checkpoint", LargeBinary, comment="null unless that attempt can be taken over"),
+    counter("takeovers"),  # of that attempt
     Column("reward", Double),
     Column("verdict", Text),
     counter("trained_tokens"),
