@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, case, delete, exists, func, select, tuple_
 from sqlalchemy.dialects.postgresql import insert
 
 from rollout.records.task import Task
-from rollout.store.admission import admit
+from rollout.store.admission import PLAYABLE, admit
 from rollout.store.database import Connection
 from rollout.store.journal import Hold
 from rollout.store.runs import Run
@@ -42,10 +42,7 @@ class Lease:
 
 async def claim(connection: Connection, worker: WorkerCard, limit: int) -> list[Lease]:
     """Take up to `limit` queued episodes, shared evenly among the policy's runs."""
-    has_work = (runs.c.next_task < runs.c.task_count) | exists().where(
-        episodes.c.run_id == runs.c.id, QUEUED
-    )
-    wanted = select(runs).where(runs.c.policy == worker.policy, runs.c.state == "active", has_work)
+    wanted = select(runs).where(runs.c.policy == worker.policy, PLAYABLE)
     if worker.only_run:
         wanted = wanted.where(runs.c.name == worker.only_run)
     rows = (await connection.execute(wanted.order_by(func.random()))).all()
@@ -53,8 +50,7 @@ async def claim(connection: Connection, worker: WorkerCard, limit: int) -> list[
     for served, row in enumerate(rows):
         if share := -((len(leases) - limit) // (len(rows) - served)):
             run = Run.of(row)
-            if row.next_task < row.task_count:
-                await admit(connection, run)
+            await admit(connection, run)
             leases += await _claim_from(connection, worker, run, share)
     return leases
 
@@ -141,9 +137,12 @@ async def drain_host(connection: Connection, host: str) -> int:
 
 async def waiting(connection: Connection, policy: str) -> int:
     """How many of a policy's episodes a worker could claim now."""
-    queued = select(func.count()).select_from(episodes.join(runs))
-    playable = (runs.c.policy == policy) & (runs.c.state == "active")
-    return (await connection.execute(queued.where(QUEUED, playable))).scalar_one()
+    playable = await connection.execute(select(runs).where(runs.c.policy == policy, PLAYABLE))
+    found = [Run.of(row) for row in playable]
+    for run in found:
+        await admit(connection, run)
+    queued = select(func.count()).where(QUEUED, episodes.c.run_id.in_([run.id for run in found]))
+    return (await connection.execute(queued)).scalar_one()
 
 
 async def _requeue(connection: Connection, which: ColumnElement[bool], **values: object) -> None:
