@@ -10,7 +10,8 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from rollout.grading import needs_files
+from rollout.grading import grade, in_place, needs_files
+from rollout.grading.bench import Work
 from rollout.records.episode import Ending, Outcome
 from rollout.records.errors import Fault
 from rollout.records.log import Log
@@ -74,16 +75,23 @@ class Attempt:
 
     async def conclude(self, ending: Ending, sandbox: Sandbox) -> Played:
         """Take the agent's work out of its sandbox, and store it."""
-        hold, start = self._lease.hold, self._playing.start
+        hold, task, start = self._lease.hold, self._lease.task, self._playing.start
+        earned = None
+        if in_place(task):  # no agent may go on in a sandbox that has seen the hidden files
+            await self._transact(checkpoints.save, hold, None)
+            self._resumable = False
+            earned = await grade(
+                task, Work(ending.answer, Delta(), sandbox), self._services.grading
+            )
         delta: Delta | None = Delta()
         if start is not None:
             await self._transact(checkpoints.confirm, hold)  # a delta stops the box's processes
             try:
-                delta = await take_delta(sandbox, self._lease.task.roots, start)
+                delta = await take_delta(sandbox, task.roots, start)
             except SandboxWrecked:
                 delta = None
-        played = Played(ending, delta, self._playing.sandbox_seconds)
-        if self._resumable or self._lease.task.grader:
+        played = Played(ending, delta, self._playing.sandbox_seconds, earned)
+        if self._resumable or task.grader:
             packed = await asyncio.to_thread(checkpoints.pack, played)
             await self._transact(checkpoints.save, hold, packed)
         return played
@@ -117,4 +125,4 @@ class Attempt:
                     )
         finally:
             if not unwanted:
-                sandbox.leave()
+                sandbox.keep = True

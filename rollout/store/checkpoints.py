@@ -4,7 +4,7 @@ import zstandard
 from msgspec import Struct, msgpack
 from sqlalchemy import select, update
 
-from rollout.records.episode import Ending
+from rollout.records.episode import Ending, Grade
 from rollout.records.errors import LeaseLost
 from rollout.store import attempts
 from rollout.store.database import Connection
@@ -27,6 +27,7 @@ class Played(Struct, frozen=True, tag=True):
     ending: Ending
     delta: Delta | None  # None if the agent wrecked its sandbox
     sandbox_seconds: float
+    grade: Grade | None = None  # if it was graded in its own sandbox
 
 
 Checkpoint = Playing | Played
@@ -48,7 +49,7 @@ async def begin(connection: Connection, hold: Hold, sandbox: str, packed: bytes 
     return await attempts.begin(connection, hold, sandbox, checkpoint=packed, takeovers=0)
 
 
-async def save(connection: Connection, hold: Hold, packed: bytes) -> None:
+async def save(connection: Connection, hold: Hold, packed: bytes | None) -> None:
     await attempts.update_held(connection, hold, checkpoint=packed)
 
 
