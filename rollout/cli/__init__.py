@@ -18,6 +18,8 @@ COMMANDS = {
     "delete": "Remove a run and all that is stored for it.",
     "token": "Create, list and revoke access tokens.",
     "export": "Write a run's episodes to a file.",
+    "report": "Show a run's mean reward and pass@k, or compare two runs.",
+    "select": "Keep the tasks whose pass rate in a run is in a range.",
     "tasks": "Read a task file and list it.",
     "verify": "Score a run's stored tokens again on the engine.",
     "doctor": "Say what this machine lacks, and how to get it.",

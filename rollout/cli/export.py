@@ -2,13 +2,23 @@
 
 import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated
 
+from cyclopts import Parameter
+
+from rollout import exports
 from rollout.cli.connect import ReaderFlags, connect
+from rollout.exports.filters import Filters
 
 
 def export(
-    run: str, /, *, out: Path, format: Literal["jsonl"] = "jsonl", flags: ReaderFlags | None = None
+    run: str,
+    /,
+    *,
+    out: Path,
+    format: exports.Format | None = None,
+    filters: Annotated[Filters | None, Parameter(name="*", group="Filters")] = None,
+    flags: ReaderFlags | None = None,
 ) -> None:
     """Write a run's episodes to a file.
 
@@ -19,10 +29,7 @@ def export(
     out
         The file to write.
     format
-        The file's format.
+        By default parquet for a .parquet file, and otherwise jsonl.
     """
-    from rollout.client.export import write_jsonl
-
     with connect(flags or ReaderFlags()) as client:
-        count = write_jsonl(client.run(run).episodes(), out)
-    print(f"Wrote {count:,} episodes to {out}.", file=sys.stderr)
+        print(exports.export(client.run(run), out, format, filters), file=sys.stderr)

@@ -1,5 +1,6 @@
 """`rollout run`."""
 
+import sys
 from collections import deque
 from itertools import islice
 from pathlib import Path
@@ -42,8 +43,8 @@ def run(
     out
         Also write the episodes to this JSONL file.
     """
-    from rollout.cli.report import follow, summarise
-    from rollout.client.export import write_jsonl
+    from rollout.cli.progress import follow, summarise
+    from rollout.exports import export
     from rollout.tasks import read_tasks
 
     flags, name = flags or RunFlags(), name or new_run_name()
@@ -58,5 +59,5 @@ def run(
         status = follow(submitted)
         summarise(status, submitted.episodes(heads_only=True))
         if out:
-            write_jsonl(submitted.episodes(), out)
+            print(export(submitted, out), file=sys.stderr)
     return 0 if status.state == "finished" and not status.failed else 1

@@ -9,7 +9,7 @@ def runs(*, flags: ReaderFlags | None = None) -> None:
     """List the runs, newest first."""
     from rich.table import Column, Table
 
-    from rollout.cli.report import plain_console
+    from rollout.cli.progress import plain_console
 
     with connect(flags or ReaderFlags()) as client:
         found = client.runs()

@@ -125,9 +125,11 @@ class Run(RunControls):
         )
         return Stream(partial(pull, self.client.connection, leases, request))
 
-    def episodes(self, *, heads_only: bool = False) -> Stream[Episode]:
+    def episodes(self, *, heads_only: bool = False, conversations: bool = False) -> Stream[Episode]:
         """Every episode that has ended, failed ones too. Nothing is leased."""
-        request = pb.EpisodesRequest(run=self.name, heads_only=heads_only)
+        request = pb.EpisodesRequest(
+            run=self.name, heads_only=heads_only, conversations=conversations
+        )
 
         def read(track: Callable[[Any], Any]) -> Iterator[Episode]:
             responses = track(self._stub.Episodes(request))

@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import Message
 
 from rollout.records.audit import Audit
+from rollout.records.conversation import Conversation, Line
 from rollout.records.episode import Episode, Status, Usage
 from rollout.records.extras import Extras
 from rollout.records.log import Reason, Span, ToolResult
@@ -41,10 +42,11 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
             reward=episode.reward,
             answer=episode.answer,
             cause=episode.cause,
+            domain=episode.domain,
             usage=pb.Usage(**msgspec.structs.asdict(episode.usage)),
-            audit_json=msgspec.json.encode(episode.audit).decode(),
             window=episode.window,
             teacher=episode.teacher,
+            audit_json=_json(episode.audit),
         )
     )
     for segment in episode.segments:
@@ -62,8 +64,15 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
                 yield pb.Part(tokens=pb.Tokens(extras={name: data[start : start + PIECE_BYTES]}))
     for result in episode.tool_calls:
         fields = msgspec.structs.asdict(result)
-        arguments = msgspec.json.encode(fields.pop("arguments")).decode()
+        arguments = _json(fields.pop("arguments"))
         yield pb.Part(tool_call=pb.ToolCall(arguments_json=arguments, **fields))
+    for conversation in episode.conversations:
+        yield pb.Part(conversation_json=_json(msgspec.structs.replace(conversation, lines=[])))
+        yield from (pb.Part(line_json=_json(line)) for line in conversation.lines)
+
+
+def _json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def episodes_of(parts: Iterable[pb.Part]) -> Iterator[Episode]:
@@ -78,7 +87,7 @@ def episodes_of(parts: Iterable[pb.Part]) -> Iterator[Episode]:
 
 
 def _assemble(parts: list[pb.Part]) -> Episode:
-    head, calls = parts[0].episode, []
+    head, calls, conversations = parts[0].episode, [], []
     segments: list[tuple[pb.SegmentHead, list[pb.Tokens]]] = []
     for part in parts[1:]:
         match part.WhichOneof("part"):
@@ -88,6 +97,10 @@ def _assemble(parts: list[pb.Part]) -> Episode:
                 segments[-1][1].append(part.tokens)
             case "tool_call":
                 calls.append(_tool_result(part.tool_call))
+            case "conversation_json":
+                conversations.append(msgspec.json.decode(part.conversation_json, type=Conversation))
+            case "line_json":
+                conversations[-1].lines.append(msgspec.json.decode(part.line_json, type=Line))
     return Episode(
         episode_id=head.episode_id,
         task_id=head.task_id,
@@ -96,12 +109,14 @@ def _assemble(parts: list[pb.Part]) -> Episode:
         reward=head.reward if head.HasField("reward") else None,
         answer=head.answer,
         cause=head.cause,
+        domain=head.domain,
         usage=struct_of(Usage, head.usage),
         audit=msgspec.json.decode(head.audit_json, type=Audit),
         segments=[_segment(*each) for each in segments],
         tool_calls=calls,
         window=head.window if head.HasField("window") else None,
         teacher=head.teacher,
+        conversations=conversations,
     )
 
 

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from rollout.records.audit import Audit
+from rollout.records.conversation import Conversation
 from rollout.records.log import Log, ToolResult
 from rollout.records.segment import Segment
 
@@ -70,9 +71,11 @@ class Episode:
     reward: float | None
     answer: str = ""
     cause: str = ""
+    domain: str = ""  # of its task
     usage: Usage = field(default_factory=Usage)
     audit: Audit = field(default_factory=Audit)
     segments: list[Segment] = field(default_factory=list)
     tool_calls: list[ToolResult] = field(default_factory=list)
     window: int | None = None  # in a batch of windows, the turn that closed this one
     teacher: str = ""  # in a batch, the teacher that scored it
+    conversations: list[Conversation] = field(default_factory=list)  # only when asked for

@@ -9,7 +9,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from rollout.records.extras import NO_EXTRAS, Extras
-from rollout.records.message import Message
+from rollout.records.message import Message, ToolSchema
 
 Tokens = NDArray[np.int32]
 Floats = NDArray[np.float32]
@@ -35,6 +35,7 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     finish: Finish = "stop"
     started: float = 0  # Unix time
     seconds: float = 0
+    tools: tuple[ToolSchema, ...] = ()  # on a segment's first turn
 
 
 @dataclass(frozen=True, slots=True)

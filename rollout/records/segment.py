@@ -1,6 +1,6 @@
 """Segments: the paths through a log's turns. Each turn trains in exactly one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -44,12 +44,15 @@ class Segment:
 
 
 def segments_of(turns: Iterable[Turn]) -> list[Segment]:
-    """One segment per leaf turn. A shared prefix trains in the first and is context in the rest."""
+    return [_join(path, shared) for path, shared in paths_of(turns)]
+
+
+def paths_of(turns: Iterable[Turn]) -> Iterator[tuple[list[Turn], int]]:
+    """The path to each leaf turn, and how many of its first turns an earlier path has trained."""
     ordered = sorted(turns, key=lambda turn: (turn.agent != MAIN, turn.agent, turn.number))
     by_key = {(turn.agent, turn.number): turn for turn in ordered}
     parents = {(turn.agent, turn.parent) for turn in ordered}
     untrained = set(by_key)
-    segments = []
     for key, leaf in by_key.items():
         if key in parents:
             continue
@@ -59,8 +62,7 @@ def segments_of(turns: Iterable[Turn]) -> list[Segment]:
         path.reverse()
         shared = sum((turn.agent, turn.number) not in untrained for turn in path)
         untrained -= {(turn.agent, turn.number) for turn in path}
-        segments.append(_join(path, shared))
-    return segments
+        yield path, shared
 
 
 def _join(path: Sequence[Turn], shared: int) -> Segment:

@@ -44,6 +44,11 @@ class Task(Spec, AgentChoices, SealFields):
         return Spec(**{field: getattr(self, field) for field in Spec.model_fields})
 
     @property
+    def domain(self) -> str:
+        """What reports group the task under."""
+        return str(self.metadata.get("domain") or "").replace("\0", "")
+
+    @property
     def messages(self) -> list[Message]:
         if isinstance(self.prompt, str):
             return [Message("user", self.prompt)]

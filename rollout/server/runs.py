@@ -59,7 +59,9 @@ class Runs(RunsServicer):
     ) -> AsyncIterator[pb.EpisodesResponse]:
         run = await self._find(request.run)
         async for parts in packed(
-            episodes.of_run(self._database, run, heads_only=request.heads_only)
+            episodes.of_run(
+                self._database, run, heads_only=request.heads_only, text=request.conversations
+            )
         ):
             yield pb.EpisodesResponse(parts=parts)
 

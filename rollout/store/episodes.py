@@ -6,6 +6,7 @@ from typing import Any
 from msgspec import msgpack
 from sqlalchemy import Row, select
 
+from rollout.records.conversation import conversations_of
 from rollout.records.episode import Episode, Outcome
 from rollout.records.log import Log
 from rollout.records.segment import segments_of
@@ -13,7 +14,7 @@ from rollout.store.database import Connection, Database
 from rollout.store.journal import read_logs
 from rollout.store.runs import Run
 from rollout.store.schema.episodes import episodes
-from rollout.store.schema.runs import groups
+from rollout.store.schema.runs import groups, tasks
 
 PAGE = 512
 TOKENS_PER_READ = 500_000
@@ -21,12 +22,15 @@ TOKENS_PER_READ = 500_000
 HEADS = select(
     *episodes.c["id", "group_id", "attempt_id", "outcome", "context_tokens", "sampled_tokens"],
     groups.c.task_id,
+    select(tasks.c.domain)
+    .where(tasks.c.run_id == groups.c.run_id, tasks.c.position == groups.c.position)
+    .label("domain"),
 ).join(groups)
 _outcome = msgpack.Decoder(Outcome).decode
 
 
 async def of_run(
-    database: Database, run: Run, *, heads_only: bool = False
+    database: Database, run: Run, *, heads_only: bool = False, text: bool = False
 ) -> AsyncIterator[Episode]:
     ended = HEADS.where(episodes.c.run_id == run.id, episodes.c.outcome.is_not(None))
     after = 0
@@ -38,20 +42,22 @@ async def of_run(
             for row in rows:
                 yield _episode(row, Log())
         else:
-            async for episode in _with_logs(database, rows):
+            async for episode in _with_logs(database, rows, text):
                 yield episode
 
 
-async def _with_logs(database: Database, rows: Sequence[Row[Any]]) -> AsyncIterator[Episode]:
+async def _with_logs(
+    database: Database, rows: Sequence[Row[Any]], text: bool
+) -> AsyncIterator[Episode]:
     pending, tokens = [], 0
     for row in rows:
         pending.append(row)
         tokens += row.context_tokens + row.sampled_tokens
         if tokens >= TOKENS_PER_READ or row is rows[-1]:
             attempt_ids = [each.attempt_id for each in pending]
-            logs = await database.transact(read_logs, attempt_ids, exchanges=False)
+            logs = await database.transact(read_logs, attempt_ids, exchanges=text)
             for each in pending:
-                yield _episode(each, logs[each.attempt_id])
+                yield _episode(each, logs[each.attempt_id], text)
             pending, tokens = [], 0
 
 
@@ -59,7 +65,7 @@ async def _fetch(connection: Connection, query: Any) -> Sequence[Row[Any]]:
     return (await connection.execute(query)).all()
 
 
-def _episode(row: Row[Any], log: Log) -> Episode:
+def _episode(row: Row[Any], log: Log, text: bool = False) -> Episode:
     outcome = _outcome(row.outcome)
     return Episode(
         episode_id=str(row.id),
@@ -69,8 +75,10 @@ def _episode(row: Row[Any], log: Log) -> Episode:
         reward=outcome.grade.reward,
         answer=outcome.ending.answer,
         cause=outcome.ending.cause,
+        domain=row.domain,
         usage=outcome.usage,
         audit=outcome.audit,
         segments=segments_of(log.turns.values()),
         tool_calls=log.tool_calls,
+        conversations=conversations_of(log) if text else [],
     )

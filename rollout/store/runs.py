@@ -81,7 +81,7 @@ async def add_tasks(connection: Connection, run: Run, offered: Sequence[Task]) -
     for task in offered:
         if task.id not in bodies:
             bodies[task.id] = task.to_json().encode()
-            new.append(task.id)
+            new.append(task)
         elif Task.model_validate_json(bodies[task.id]).to_json() != task.to_json():
             raise InvalidInput(f"the run '{run.name}' has a different task with id '{task.id}'")
     if not new:
@@ -91,8 +91,14 @@ async def add_tasks(connection: Connection, run: Run, offered: Sequence[Task]) -
     await connection.execute(
         insert(tasks),
         [
-            {"run_id": run.id, "position": position, "task_id": task_id, "body": bodies[task_id]}
-            for position, task_id in enumerate(new, count - len(new))
+            {
+                "run_id": run.id,
+                "position": position,
+                "task_id": task.id,
+                "domain": task.domain,
+                "body": bodies[task.id],
+            }
+            for position, task in enumerate(new, count - len(new))
         ],
     )
 

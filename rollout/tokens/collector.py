@@ -134,6 +134,7 @@ class Collector:
         reply = await self.policy.reply(request)
         self._sampled += len(reply.tokens)
         message = renderer.parse(reply.tokens, call_prefix=f"call_{number}_")
+        tools = () if draft.parent else tuple(renderer.tools)
         turn = Turn(
             agent=draft.agent,
             number=number,
@@ -145,7 +146,7 @@ class Collector:
             versions=reply.versions,
             extras=reply.extras,
             exchange=Exchange(
-                draft.messages, message, reply.finish, started, time.time() - started
+                draft.messages, message, reply.finish, started, time.time() - started, tools
             ),
         )
         await self.journal.commit(turn)

@@ -25,6 +25,13 @@ class Part(google.protobuf.message.Message):
     SEGMENT_FIELD_NUMBER: builtins.int
     TOKENS_FIELD_NUMBER: builtins.int
     TOOL_CALL_FIELD_NUMBER: builtins.int
+    CONVERSATION_JSON_FIELD_NUMBER: builtins.int
+    LINE_JSON_FIELD_NUMBER: builtins.int
+    conversation_json: builtins.str
+    """When asked for, each segment follows again as text: a JSON object with its "agent", "reason"
+    and "tools", then one JSON object for each of its messages.
+    """
+    line_json: builtins.str
     @property
     def episode(self) -> global___EpisodeHead: ...
     @property
@@ -40,10 +47,12 @@ class Part(google.protobuf.message.Message):
         segment: global___SegmentHead | None = ...,
         tokens: global___Tokens | None = ...,
         tool_call: global___ToolCall | None = ...,
+        conversation_json: builtins.str = ...,
+        line_json: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["episode", b"episode", "part", b"part", "segment", b"segment", "tokens", b"tokens", "tool_call", b"tool_call"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["episode", b"episode", "part", b"part", "segment", b"segment", "tokens", b"tokens", "tool_call", b"tool_call"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["episode", "segment", "tokens", "tool_call"] | None: ...
+    def HasField(self, field_name: typing.Literal["conversation_json", b"conversation_json", "episode", b"episode", "line_json", b"line_json", "part", b"part", "segment", b"segment", "tokens", b"tokens", "tool_call", b"tool_call"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["conversation_json", b"conversation_json", "episode", b"episode", "line_json", b"line_json", "part", b"part", "segment", b"segment", "tokens", b"tokens", "tool_call", b"tool_call"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["episode", "segment", "tokens", "tool_call", "conversation_json", "line_json"] | None: ...
 
 global___Part = Part
 
@@ -62,6 +71,7 @@ class EpisodeHead(google.protobuf.message.Message):
     AUDIT_JSON_FIELD_NUMBER: builtins.int
     WINDOW_FIELD_NUMBER: builtins.int
     TEACHER_FIELD_NUMBER: builtins.int
+    DOMAIN_FIELD_NUMBER: builtins.int
     episode_id: builtins.str
     task_id: builtins.str
     group_id: builtins.str
@@ -80,6 +90,8 @@ class EpisodeHead(google.protobuf.message.Message):
     """In a batch of reward windows, the turn that closed this one."""
     teacher: builtins.str
     """In a batch, the teacher that scored it."""
+    domain: builtins.str
+    """The "domain" in its task's metadata."""
     @property
     def usage(self) -> global___Usage: ...
     def __init__(
@@ -96,9 +108,10 @@ class EpisodeHead(google.protobuf.message.Message):
         audit_json: builtins.str = ...,
         window: builtins.int | None = ...,
         teacher: builtins.str = ...,
+        domain: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "reward", b"reward", "usage", b"usage", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "answer", b"answer", "audit_json", b"audit_json", "cause", b"cause", "episode_id", b"episode_id", "group_id", b"group_id", "reward", b"reward", "status", b"status", "task_id", b"task_id", "teacher", b"teacher", "usage", b"usage", "window", b"window"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "answer", b"answer", "audit_json", b"audit_json", "cause", b"cause", "domain", b"domain", "episode_id", b"episode_id", "group_id", b"group_id", "reward", b"reward", "status", b"status", "task_id", b"task_id", "teacher", b"teacher", "usage", b"usage", "window", b"window"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reward", b"_reward"]) -> typing.Literal["reward"] | None: ...
     @typing.overload

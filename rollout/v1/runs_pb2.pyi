@@ -147,16 +147,20 @@ class EpisodesRequest(google.protobuf.message.Message):
 
     RUN_FIELD_NUMBER: builtins.int
     HEADS_ONLY_FIELD_NUMBER: builtins.int
+    CONVERSATIONS_FIELD_NUMBER: builtins.int
     run: builtins.str
     heads_only: builtins.bool
     """Leave out segments and tool calls."""
+    conversations: builtins.bool
+    """Add each segment's messages."""
     def __init__(
         self,
         *,
         run: builtins.str = ...,
         heads_only: builtins.bool = ...,
+        conversations: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["heads_only", b"heads_only", "run", b"run"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["conversations", b"conversations", "heads_only", b"heads_only", "run", b"run"]) -> None: ...
 
 global___EpisodesRequest = EpisodesRequest
 

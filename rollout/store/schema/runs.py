@@ -36,6 +36,7 @@ tasks = Table(
     belongs_to("runs", primary_key=True),
     Column("position", Integer, primary_key=True, autoincrement=False),
     Column("task_id", Text, nullable=False),
+    Column("domain", Text, nullable=False, server_default=""),
     Column("body", LargeBinary, nullable=False, comment="the Task as JSON"),
     UniqueConstraint("run_id", "task_id"),
 )
