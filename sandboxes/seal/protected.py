@@ -35,6 +35,13 @@ def normalise(content: bytes) -> bytes:
     return content.replace(b"\\n", b"\n").translate(None, IGNORED)
 
 
+def lines_of(content: bytes) -> set[bytes]:
+    """A file's normalised lines that are long enough to be looked for. A binary file has none."""
+    if b"\0" in content[:1024]:
+        return set()
+    return {line for line in normalise(content).split(b"\n") if len(line) >= MIN_LINE}
+
+
 def distinctive_lines(text: str) -> tuple[str, ...]:
     lines = normalise(text.encode(errors="replace")).decode().split("\n")
     return tuple(
