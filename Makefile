@@ -1,7 +1,7 @@
 BIN := .venv/bin
 FAST := not (docker or kubernetes or vllm or slow)
 
-.PHONY: install demo lint format stubs test test-all
+.PHONY: install demo lint format generate test test-all
 
 install:
 	@scripts/system-packages.sh
@@ -21,13 +21,15 @@ lint: install
 	$(BIN)/lint-imports --no-logo
 	git ls-files -z '*.sh' .ci/run | xargs -0 $(BIN)/shellcheck
 	scripts/stubs.sh --check
+	$(BIN)/python scripts/document_settings.py --check
 
 format: install
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-stubs: install
+generate: install
 	scripts/stubs.sh
+	$(BIN)/python scripts/document_settings.py
 
 test: install
 	$(BIN)/pytest -q -n auto --maxprocesses 8 -m "$(FAST)"

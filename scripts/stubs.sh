@@ -14,4 +14,4 @@ fi
     --python_out="$out" --grpc_python_out="$out" \
     --mypy_out=quiet:"$out" --mypy_grpc_out=quiet:"$out" proto/rollout/v1/*.proto
 diff -rq -x __init__.py -x __pycache__ "$out/rollout/v1" rollout/v1 ||
-    { echo "the stubs are stale: run \`make stubs\`" >&2; exit 1; }
+    { echo "the stubs are stale: run \`make generate\`" >&2; exit 1; }
