@@ -4,10 +4,12 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from rollout.agents.loop import play
-from rollout.agents.scene import Agent, Scene
+from rollout.agents.loop import opening, play
+from rollout.agents.scene import Agent
+from rollout.agents.subagents import Team, spawn_subagent
 from rollout.extensions import Extensions, pick
 from rollout.records.episode import Ending
+from rollout.records.errors import InvalidInput
 from rollout.records.options import RunOptions
 from rollout.records.settings.tools import ToolSettings
 from rollout.records.task import Task
@@ -15,9 +17,9 @@ from rollout.store.database import Database
 from rollout.store.queue import Lease
 from rollout.tokens.collector import BudgetSpent, Collector
 from rollout.tokens.policy import Policy
+from rollout.tokens.verification_mode import VARIABLE, require_system
 from rollout.tools.catalogue import choose_tools, open_catalogue
-from rollout.tools.tool import Call, Tool
-from rollout.tools.toolbox import Toolbox
+from rollout.tools.tool import Tool
 from sandboxes.sandbox import Sandbox
 
 
@@ -29,21 +31,31 @@ class Roster:
     def check(self, policy: Policy, options: RunOptions, task: Task | None = None) -> None:
         """Refuse a run, or one of its tasks, that could not be played."""
         options = options.for_task(task) if task else options
-        pick("agent", options.agent_name, self.agents)
-        schemas = [tool.schema for tool in choose_tools(options.tools, self.tools)]
-        policy.renderer(schemas, options.tool_format, options.chat_template_kwargs)
+        agent = self._agent(options)
+        for names in (options.tools, options.subagent_tools or []):
+            tools = choose_tools(names, self.tools)
+            for tool in tools:
+                if tool.lacks and options.tool_replay != "replay":
+                    raise InvalidInput(f"'{tool.schema.name}' needs a server with {tool.lacks}")
+            schemas = [tool.schema for tool in tools]
+            policy.renderer(schemas, options.tool_format, options.chat_template_kwargs)
+        if task and agent is play and options.chat_template_kwargs.get(VARIABLE):
+            require_system(opening(task, options))
+
+    def resumable(self, options: RunOptions) -> bool:
+        """Whether the chosen agent, run again over its log, arrives where it was."""
+        agent = self._agent(options)
+        return agent is play or getattr(agent, "resumable", False)
 
     async def play(self, lease: Lease, sandbox: Sandbox, collector: Collector) -> Ending:
-        options = collector.options
-        toolbox = Toolbox(
-            choose_tools(options.tools, self.tools),
-            lambda id: Call(id, sandbox, options, lease, collector.journal),
-        )
-        agent = pick("agent", options.agent_name, self.agents)
+        scene = Team(lease, sandbox, collector, self.tools).scene()
         try:
-            return await agent(Scene(lease, options, sandbox, collector, toolbox))
+            return await self._agent(scene.options)(scene)
         except BudgetSpent as spent:
             return Ending("truncated", cause=str(spent))
+
+    def _agent(self, options: RunOptions) -> Agent:
+        return pick("agent", options.agent_name, self.agents)
 
 
 @asynccontextmanager
@@ -59,5 +71,5 @@ async def open_roster(
     async with open_catalogue(settings, database, extensions) as catalogue:
         yield Roster(
             {"default": play, **(agents or {}), **extensions.agents},
-            {tool.schema.name: tool for tool in tools} | catalogue,
+            {tool.schema.name: tool for tool in (spawn_subagent, *tools)} | catalogue,
         )

@@ -2,7 +2,7 @@
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from rollout.records.options import RunOptions
 from rollout.records.task import Task
 from rollout.store.journal import Journal
 from rollout.store.queue import Lease
-from sandboxes.sandbox import Sandbox
+from sandboxes.sandbox import Result, Sandbox
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +50,10 @@ class Observation:
 class ToolError(Exception):
     """The policy's mistake, in words that it is shown."""
 
+    @property
+    def shown(self) -> str:
+        return f"Error: {self}"
+
 
 @dataclass(frozen=True, slots=True)
 class Tool:
@@ -58,16 +62,28 @@ class Tool:
     function: Callable[..., Awaitable[Observation | str]]  # takes a `Call`, then the arguments
     outside: bool = False  # it leaves the episode as it is, so a recording can stand in for it
     concurrent: bool = False  # it may run while the calls beside it in a reply do
+    lacks: str = ""  # the setting without which it can only be replayed
 
     def __call__(self, call: Call, /, *given: Any, **named: Any) -> Awaitable[Observation | str]:
         return self.function(call, *given, **named)
+
+    async def observe(self, call: Call, arguments: Mapping[str, Any]) -> Observation:
+        """What the policy is shown. Text is cut to `max_output`; an `Observation` stays whole."""
+        try:
+            seen = await self(call, **arguments)
+        except ToolError as error:
+            seen = error.shown
+        return Observation(_clip(seen, call.options.max_output)) if isinstance(seen, str) else seen
 
     def named(self, name: str) -> "Tool":
         return replace(self, schema=structs.replace(self.schema, name=name))
 
 
 def tool(function: Callable[..., Any], *, concurrent: bool = False) -> Tool:
-    """A plain function runs in a thread. A result that is not text is shown as JSON."""
+    """A plain function runs in a thread. A result that is not text is shown as JSON.
+
+    A parameter whose name begins with an underscore is neither shown to the model nor set by it.
+    """
     parameters = list(inspect.signature(function, eval_str=True).parameters.values())
     takes_call = bool(parameters) and parameters[0].annotation is Call
     fields: dict[str, Any] = {
@@ -76,6 +92,7 @@ def tool(function: Callable[..., Any], *, concurrent: bool = False) -> Tool:
             ... if each.default is each.empty else each.default,
         )
         for each in parameters[takes_call:]
+        if not each.name.startswith("_")
     }
     arguments = create_model(function.__name__, **fields)
     described = arguments.model_json_schema()
@@ -93,3 +110,10 @@ def tool(function: Callable[..., Any], *, concurrent: bool = False) -> Tool:
 
     schema = ToolSchema(function.__name__, inspect.getdoc(function) or "", described)
     return Tool(schema, arguments, run, outside=not takes_call, concurrent=concurrent)
+
+
+def _clip(text: str, size: int) -> str:
+    data, keep = text.encode(errors="replace"), size // 2
+    if len(data) <= size:
+        return data.decode()
+    return Result(0, data[:keep], len(data) - 2 * keep, data[-keep:]).text

@@ -1,12 +1,13 @@
 """The tools of one agent, and the boundary at which a bad call becomes an observation."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from pydantic import ValidationError
 
 from rollout.records.message import ToolCall
 from rollout.records.validation import explain
-from rollout.tools.tool import Call, Observation, Tool, ToolError
+from rollout.tools.tool import Call, Tool, ToolError
 from sandboxes.errors import SandboxWrecked
 
 
@@ -24,19 +25,21 @@ class Toolbox:
     async def run(self, call: ToolCall, id: str) -> tuple[str, int | None]:
         """Return the call's output and exit code. Raises only on faults."""
         try:
-            seen = await self._dispatch(call, self._context(id))
-        except (ToolError, SandboxWrecked) as error:
-            self.wrecked |= isinstance(error, SandboxWrecked)
-            seen = f"Error: {error}"
-        return (seen, None) if isinstance(seen, str) else (seen.text, seen.exit_code)
+            tool, arguments = self._understand(call)
+            seen = await tool.observe(self._context(id), arguments)
+        except ToolError as error:
+            return error.shown, None
+        except SandboxWrecked as error:
+            self.wrecked = True
+            return ToolError(error).shown, None
+        return seen.text, seen.exit_code
 
-    async def _dispatch(self, call: ToolCall, context: Call) -> Observation | str:
+    def _understand(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         if call.error:
             raise ToolError(call.error)
         if not (tool := self._tools.get(call.name)):
             raise ToolError(f"unknown tool '{call.name}'; the tools are {', '.join(self._tools)}")
         try:
-            arguments = tool.arguments.model_validate(call.arguments)
+            return tool, dict(tool.arguments.model_validate(call.arguments))
         except ValidationError as error:
             raise ToolError(explain(tool.arguments, error)) from None
-        return await tool(context, **dict(arguments))

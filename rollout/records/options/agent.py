@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, PositiveFloat, PositiveInt
 from pydantic_settings import NoDecode
 
-from rollout.records.log import MAIN
+from rollout.records.blocklist import host_and_path
 from rollout.records.validation import Strict
 
 ToolFormatName = Literal["auto", "hermes", "qwen-xml", "glm", "llama", "fenced"]
@@ -22,6 +22,15 @@ def _split_commas(value: object) -> object:
 Names = Annotated[list[str], NoDecode, BeforeValidator(_split_commas)]
 
 
+def _check_sites(sites: list[str]) -> list[str]:
+    for site in sites:
+        host_and_path(site)
+    return sites
+
+
+Sites = Annotated[Names, AfterValidator(_check_sites)]
+
+
 def tool_names(entries: Sequence[str]) -> dict[str, str]:
     """Maps the name that the model calls to the tool, given entries `tool` or `name=tool`."""
     return {entry.partition("=")[0]: entry.rpartition("=")[2] for entry in entries}
@@ -35,6 +44,8 @@ class AgentChoices(Strict):
     tools: Names | None = None
     verification: bool | None = None
     chat_template_kwargs: dict[str, JsonValue] = {}
+    """Added to the run's."""
+    blocked_sites: Sites = []
     """Added to the run's."""
 
 
@@ -55,10 +66,8 @@ class AgentOptions(Strict):
     """Variables for the chat template, such as `enable_thinking`."""
     verification: bool = False
     """Turns on the model's verification protocol, which needs a system prompt."""
-    train_roles: Literal["all", "main", "subagents"] = "all"
-    """Whose segments go into batches. Exports hold them all."""
     max_turns: PositiveInt = 50
-    """The most model calls in an episode."""
+    """The most turns of the main agent. Those that write summaries do not count."""
     max_context: PositiveInt | None = None
     """The most tokens in a segment. By default, the engine's limit."""
     max_episode_tokens: PositiveInt | None = None
@@ -69,14 +78,20 @@ class AgentOptions(Strict):
     """Seconds after which a command is killed."""
     max_output: int = Field(default=16384, ge=64, le=1 << 20)
     """The most bytes of a tool's output that the model sees: the head and the tail."""
+    blocked_sites: Sites = [
+        "huggingface.co/datasets",
+        "huggingface.co/api/datasets",
+        "datasets-server.huggingface.co",
+    ]
+    """Sites with answers, each a host and perhaps a path. Searches omit them; `visit` refuses."""
+    tool_replay: Literal["off", "record", "replay", "auto"] = "off"
+    """Whether outside tools' results are recorded, served from the recording, or both as needed."""
+    recording: str = Field(default="default", pattern=r"^[\w.-]{1,128}$")
+    """The name of the recording that `tool_replay` uses."""
 
     @property
     def agent_name(self) -> str:
         return "harness" if self.harness else self.agent
-
-    def trains(self, agent: str) -> bool:
-        """Whether this agent's segments go into batches."""
-        return self.train_roles in ("all", "main" if agent == MAIN else "subagents")
 
     def for_task(self, task: AgentChoices) -> Self:
         """These options, with the task's own choices applied."""
@@ -84,6 +99,7 @@ class AgentOptions(Strict):
         chosen = {name: value for name, value in chosen.items() if value is not None}
         if task.agent:
             chosen["harness"] = task.harness
+        chosen["blocked_sites"] = self.blocked_sites + task.blocked_sites
         variables = dict(self.chat_template_kwargs)
         if self.verification:
             variables["verification"] = True

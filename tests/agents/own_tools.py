@@ -1,0 +1,3 @@
+async def say(text: str, times: int = 1) -> str:
+    """Repeat a text."""
+    return text * times
