@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rollout.records.extras import NO_EXTRAS, Extras
+from rollout.records.lineage import Parent, parent_of
 from rollout.records.log import MAIN, Floats, Reason, Span, Tokens, Turn
 
 
@@ -21,6 +22,11 @@ class Segment:
     spans: Sequence[Span]  # the ranges of `token_ids` to train on, in order
     sampled_logprobs: Floats  # aligned with the tokens of `spans`
     extras: Extras = NO_EXTRAS
+
+    @property
+    def parent(self) -> Parent | None:
+        """Of a subagent: the agent and turn that spawned it."""
+        return parent_of(self.agent)
 
     @cached_property
     def policy_versions(self) -> NDArray[np.int32]:

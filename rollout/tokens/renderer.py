@@ -14,6 +14,7 @@ from rollout.records.message import Message, ToolCall, ToolSchema
 from rollout.tokens.dialect import PROBE_CALL, QUESTION, find_dialect
 from rollout.tokens.model import ChatModel
 from rollout.tokens.template import TemplateError
+from rollout.tokens.verification_mode import VARIABLE, render_verifying
 from rollout.tokens.vocabulary import alternatives
 
 MARK = "Stand-in-reply"
@@ -31,7 +32,9 @@ class Renderer:
         variables: Mapping[str, Any] | None = None,
     ) -> None:
         self.tools = tools
-        self.dialect = find_dialect(model, tools, tool_format, variables or {})
+        variables = dict(variables or {})
+        self._verifies = variables.pop(VARIABLE, False)
+        self.dialect = find_dialect(model, tools, tool_format, variables)
         self._vocabulary = vocabulary = model.vocabulary
         self._by_name = {tool.name: tool for tool in tools}
 
@@ -50,6 +53,8 @@ class Renderer:
 
     def opening(self, messages: Sequence[Message]) -> Tokens:
         """The context of a segment's first turn."""
+        if self._verifies:
+            return self._vocabulary.encode(render_verifying(self.dialect, messages, self.tools))
         return self._vocabulary.encode(self.dialect.render(messages, self.tools))
 
     def continuation(self, turn: Turn, messages: Sequence[Message]) -> Tokens:
