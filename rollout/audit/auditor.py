@@ -91,7 +91,7 @@ class Auditor:
                 self._caveats.append(INCOMPLETE)
         findings = [each for found in self._findings.values() for each in found.values()]
         findings.sort(key=lambda each: (each.agent, each.turn, each.index))
-        for summary in getattr(grade, "rigging", ()):
+        for summary in grade.rigging if grade else ():
             findings.append(Finding.new("rigged-grader", "rigging", excerpt(summary)))
         return Audit.of(findings, dict.fromkeys(self._caveats))
 

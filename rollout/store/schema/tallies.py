@@ -1,6 +1,6 @@
 """Sums over ended episodes, and their findings, so that no console page reads a whole run."""
 
-from sqlalchemy import Column, Double, Index, Table, Text, literal_column
+from sqlalchemy import Column, Double, Index, Integer, Table, Text, literal_column
 
 from rollout.records.episode import Usage
 from rollout.store.schema import metadata
@@ -39,7 +39,7 @@ findings = Table(
 )
 
 # Literals, because a prepared statement with a parameter here could not use the partial indexes.
-_ZERO = literal_column("0")
+_ZERO = literal_column("0", Integer)
 UNTALLIED = episodes.c.ended.is_not(None) & ~episodes.c.tallied
 ALWAYS_PASSES = (tallies.c.graded > _ZERO) & (tallies.c.passed == tallies.c.graded)
 NEVER_PASSES = (tallies.c.graded > _ZERO) & (tallies.c.passed == _ZERO)
