@@ -21,6 +21,8 @@ COMMANDS = {
     "report": "Show a run's mean reward and pass@k, or compare two runs.",
     "select": "Keep the tasks whose pass rate in a run is in a range.",
     "tasks": "Read a task file and list it.",
+    "audit": "Report which episodes of a run looked for the answer, and which found it.",
+    "review": "Confirm or dismiss a finding of the audit.",
     "verify": "Score a run's stored tokens again on the engine.",
     "doctor": "Say what this machine lacks, and how to get it.",
 }

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from rollout.client.admin import Admin
+from rollout.client.audits import Audits
 from rollout.client.batch import Batch
 from rollout.client.connection import Connection, Stream
 from rollout.client.leases import Leases
@@ -39,6 +40,7 @@ class Client(Publishing):
         self.connection = Connection(address, token, tls_ca)
         super().__init__(self.connection)
         self.admin = Admin(self.connection)
+        self.audits = Audits(self.connection)
         self.leases = Leases(self.connection)
         self.stub = RunsStub(self.connection.channel)
 

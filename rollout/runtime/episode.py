@@ -5,6 +5,7 @@ import time
 from msgspec import structs
 
 from rollout.audit import Auditor, penalised
+from rollout.audit.second import with_second_opinion
 from rollout.grading import grade
 from rollout.grading.bench import Work
 from rollout.records.episode import Outcome, Usage
@@ -30,5 +31,6 @@ async def run_episode(lease: Lease, services: Services) -> None:
         log, sandbox_seconds=played.sandbox_seconds, grade_seconds=time.monotonic() - began
     )
     audit = Auditor(task).audit(log, earned)
+    audit = await with_second_opinion(audit, task, log, services.auditing)
     earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
     await attempt.finish(Outcome(played.ending, earned, audit, usage))

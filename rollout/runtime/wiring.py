@@ -53,6 +53,7 @@ async def open_services(
         )
         pool = await stack.enter_async_context(Pool(settings.sandbox))
         yield Services(
+            auditing=settings,
             database=database,
             policy=policy,
             log_writer=await stack.enter_async_context(LogWriter(database)),

@@ -8,16 +8,25 @@ from aiohttp import web
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
+from rollout.console.app import mount_console
+from rollout.console.pages import Console
 from rollout.records.access import Role
 from rollout.records.errors import InvalidInput
 from rollout.records.task import MAX_TASK_BYTES
 from rollout.server.admin import Admin
+from rollout.server.audits import Audits
 from rollout.server.backend import Backend
 from rollout.server.batches import Batches
 from rollout.server.interceptor import Guard
 from rollout.server.runs import Runs
 from rollout.server.training import Training
-from rollout.v1 import admin_pb2_grpc, batches_pb2_grpc, runs_pb2_grpc, training_pb2_grpc
+from rollout.v1 import (
+    admin_pb2_grpc,
+    audits_pb2_grpc,
+    batches_pb2_grpc,
+    runs_pb2_grpc,
+    training_pb2_grpc,
+)
 
 FOR_TRAINERS = {
     "rollout.v1.Runs": (Runs, runs_pb2_grpc.add_RunsServicer_to_server),
@@ -26,6 +35,7 @@ FOR_TRAINERS = {
 }
 FOR_ADMINS = {
     "rollout.v1.Admin": (Admin, admin_pb2_grpc.add_AdminServicer_to_server),
+    "rollout.v1.Audits": (Audits, audits_pb2_grpc.add_AuditsServicer_to_server),
 }
 SERVICES = FOR_TRAINERS | FOR_ADMINS
 HTTP_ROLES: dict[str, Role | None] = {"/healthz": None}  # every other route is for admins
@@ -72,6 +82,7 @@ async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
     host, tls = await backend.gate.check_exposure(address), backend.gate.http_tls()
     application = web.Application(middlewares=[backend.gate.middleware(HTTP_ROLES)])
     application.router.add_get("/healthz", healthy)
+    mount_console(application, Console(backend.database, backend.gate.name_of))
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
