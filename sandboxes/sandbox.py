@@ -1,22 +1,29 @@
-"""A running box: its commands and its files."""
+"""A running box: its commands, its files and its relayed ports."""
 
+import asyncio
 import hashlib
 import io
 import posixpath
 import secrets
 import tarfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
+from sandboxes import relay
 from sandboxes.backends import Backend
 from sandboxes.errors import SandboxWrecked
-from sandboxes.shell import BrokenStream, Shell
+from sandboxes.seal.evidence import Evidence
+from sandboxes.shell import ESCAPE, STATE, BrokenStream, Oversize, Shell, quote
 from sandboxes.spec import Spec
 
 GRACE_SECONDS = 30
 MAX_TRANSFER = 512 << 20
+MAX_INLINE_COMMAND = 16 << 10  # characters; a longer one travels as a file
+PUMP_SLACK = 4 << 20  # how far a box's copy of the output may pass three halves of the bound
 STREAM_TRIES = 3
+STEADY_SECONDS = 5  # a stream that lasted this long did not break because of the box
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +45,9 @@ class Result:
 class Sandbox:
     def __init__(self, backend: Backend, box: str, spec: Spec) -> None:
         self.backend, self.box, self.spec = backend, box, spec
+        self.evidence = Evidence()
+        self.keep = False
+        """Set this to leave the box running on exit, for another process to attach to."""
         self._idle: list[Shell] = []
 
     @property
@@ -46,21 +56,38 @@ class Sandbox:
         return f"{self.backend.name}/{self.box}"
 
     async def run(
-        self, command: str, *, id: str | None = None, timeout: float = 120, max_output: int = 65536
+        self,
+        command: str,
+        *,
+        id: str | None = None,
+        session: str = "main",
+        timeout: float = 120,
+        max_output: int = 65536,
     ) -> Result:
-        """Run a command at most once per id: sending an id again returns its result."""
-        job = hashlib.sha256(id.encode()).hexdigest()[:24] if id else secrets.token_hex(12)
-        keep = max_output // 2
-        words = ["run", job, self.spec.workdir, f"{timeout:f}", str(keep)]
-        _, reply = await self._call(
-            words, f"{command}\n".encode(), timeout + GRACE_SECONDS, max_output + 4096
+        """Run a command at most once per id: sending an id again returns its result.
+
+        It starts with the working directory and exported variables that the session's last
+        command ended with.
+        """
+        job, keep = short_name(id) if id else secrets.token_hex(8), max_output // 2
+        # In a fork of the resident, `$$` would name the resident.
+        way = "_in_new_shell" if "$$" in command else "_in_fork"
+        if len(command) > MAX_INLINE_COMMAND:
+            path = f"{STATE}/{job}.sh"
+            await self.write({path: command.encode(errors="replace")})
+            command = f'eval "$(cat {path})"'
+        claim = f"_claim {job} {short_name(session)} {quote(self.spec.workdir)}"
+        rest = f'{keep} {quote(command)} && eval "${way}"'
+        numbers, output = await self._call(
+            lambda seconds: f"{claim} {seconds:.3f} {rest}", timeout, 3 * keep + PUMP_SLACK
         )
-        header, _, output = reply.partition(b"\n")
-        try:
-            status, late, size = map(int, header.split())
-        except ValueError:
-            raise SandboxWrecked(f"the shell answered {reply[:200]!r}") from None
-        return Result(status, output[:keep], max(size - len(output), 0), output[keep:], bool(late))
+        if len(numbers) != 3:
+            raise SandboxWrecked(f"the shell answered {numbers}")
+        status, late, cut = numbers
+        output = output.partition(f"\n{ESCAPE}{job}{ESCAPE}".encode())[0]
+        omitted = max(len(output) - 2 * keep, 0)
+        tail = output[keep + omitted :]
+        return Result(status, output[:keep], cut + omitted, tail, bool(late and status))
 
     async def script(
         self, source: str, *arguments: str, stdin: bytes = b"", timeout: float = 600
@@ -69,13 +96,22 @@ class Sandbox:
 
         It runs again if its stream drops. Returns its status and all of its output.
         """
-        words = ["script", self.spec.workdir, source, *arguments]
-        return await self._call(words, stdin, timeout, MAX_TRANSFER)
+        words = map(quote, [self.spec.workdir, source, *arguments])
+        line = f"_script {len(stdin)} {' '.join(words)}"
+        numbers, output = await self._call(lambda _: line, timeout, MAX_TRANSFER, stdin)
+        if len(numbers) != 1:
+            raise SandboxWrecked(f"the shell answered {numbers}")
+        return numbers[0], output
 
-    async def read(self, path: str) -> bytes:
-        status, content = await self.script('cat -- "$1"', path)
+    async def read(self, path: str, *, limit: int = MAX_TRANSFER - 1) -> bytes:
+        """A regular file's content. Raises `OSError` if there is none, or it is over the limit."""
+        source = '[ -f "$1" ] && head -c "$2" "$1"'
+        status, content = await self.script(source, self.resolve(path), str(limit + 1))
         if status:
-            raise FileNotFoundError(content.decode(errors="replace").strip())
+            reason = content[-200:].decode(errors="replace").strip()
+            raise FileNotFoundError(reason or f"there is no file {path}")
+        if len(content) > limit:
+            raise OSError(f"{path} is larger than {limit:,} bytes")
         return content
 
     async def write(self, files: Mapping[str, str | bytes]) -> None:
@@ -98,12 +134,19 @@ class Sandbox:
         if status:
             raise OSError(f"cannot write files: {output[-1000:].decode(errors='replace')}")
 
+    def listen(self, port: int, handler: relay.Handler) -> AbstractAsyncContextManager[None]:
+        """While open, connections to 127.0.0.1:`port` in the box go to `handler` on the host."""
+        return relay.listen(self.backend, self.box, port, handler)
+
     async def quiesce(self) -> None:
         """End every process that commands left behind."""
-        await self._call(["quiesce"], b"", GRACE_SECONDS, 4096)
-        for shell in self._idle[:-1]:
-            shell.close()
-        del self._idle[:-1]
+        while len(self._idle) > 1:
+            self._idle.pop().close()
+        await self._call(lambda _: "_quiesce", 0, 4096)
+
+    async def forget(self) -> None:
+        """Erase the text and output of past commands. Sessions keep their state."""
+        await self._call(lambda _: "_forget", 0, 4096)
 
     def resolve(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.spec.workdir, path))
@@ -114,19 +157,45 @@ class Sandbox:
             self._idle.pop().close()
 
     async def _call(
-        self, words: Sequence[str], stdin: bytes, timeout: float, limit: int
-    ) -> tuple[int, bytes]:
-        for _ in range(STREAM_TRIES):
-            shell = self._idle.pop() if self._idle else Shell(await self.backend.attach(self.box))
+        self, line: Callable[[float], str], seconds: float, limit: int, stdin: bytes = b""
+    ) -> tuple[list[int], bytes]:
+        """Send a line, written for the time that is left, on new streams until one answers."""
+        deadline, failures = time.monotonic() + seconds, 0
+        while True:
+            shell = await self._shell()
+            began = time.monotonic()
+            left = max(deadline - began, 0)
             try:
-                reply = await shell.call(words, stdin, timeout=timeout, limit=limit)
-            except BrokenStream as error:
+                reply = await shell.call(
+                    line(left), stdin, timeout=left + GRACE_SECONDS, limit=limit
+                )
+            except BaseException as error:
                 shell.close()
-                cause, timeout = error, min(timeout, GRACE_SECONDS)
-            except BaseException:
-                shell.close()
-                raise
+                if isinstance(error, Oversize):
+                    raise SandboxWrecked(str(error)) from None
+                if not isinstance(error, BrokenStream):
+                    raise
+                self.detach()  # whatever broke this stream has likely broken the others
+                failures += not began + STEADY_SECONDS < time.monotonic() < deadline
+                await self._after_break(failures, error)
             else:
                 self._idle.append(shell)
                 return reply
-        raise SandboxWrecked(f"the sandbox stopped answering: {cause}")
+
+    async def _shell(self) -> Shell:
+        if self._idle:
+            return self._idle.pop()
+        return Shell(await self.backend.attach(self.box))
+
+    async def _after_break(self, failures: int, error: BrokenStream) -> None:
+        """Pause while the backend learns what became of the box, and give up if it is time."""
+        if failures > 1:
+            await asyncio.sleep(self.backend.settle_seconds)
+        if failures > STREAM_TRIES:
+            await self.backend.check(self.box)
+            raise SandboxWrecked(f"the sandbox stopped answering: {error}")
+
+
+def short_name(text: str) -> str:
+    """A file name of fixed length that stands for any text."""
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -16,7 +16,7 @@ async def bash(
         raise ToolError("a command cannot contain a NUL character")
     seconds = call.options.command_timeout
     result = await call.sandbox.run(
-        command, id=call.id, timeout=seconds, max_output=call.options.max_output
+        command, id=call.id, session=call.agent, timeout=seconds, max_output=call.options.max_output
     )
     note = f"[exit code {result.exit_code}]" if result.exit_code else ""
     if result.timed_out:
