@@ -4,7 +4,7 @@ import hashlib
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from sandboxes.seal.policy import SealPolicy
 
@@ -21,6 +21,7 @@ class Limits(BaseModel):
     memory_mb: PositiveInt = 4096
     cpus: PositiveFloat = 2
     processes: PositiveInt = 1024
+    disk_mb: PositiveInt = 16384
 
 
 class Spec(SealPolicy):
@@ -36,6 +37,11 @@ class Spec(SealPolicy):
     setup: str | None = None
     """Shell, run in the workdir before sealing."""
     setup_timeout: PositiveFloat = 1800
+    gpus: NonNegativeInt = 0
+    runtime: str | None = None
+    """A container runtime that the operator offers, such as gVisor's."""
+    volumes: dict[str, Annotated[str, Field(pattern=r"^/[^\x00:]+$")]] = {}
+    """Where to mount volumes that the operator has declared, by name. They are read-only."""
     env: dict[VariableName, str] = {}
     limits: Limits = Limits()
 

@@ -11,6 +11,7 @@ ADVICE = {
     "local": "Install bubblewrap (sudo apt-get install bubblewrap). On Ubuntu 24.04 it also needs "
     "an AppArmor profile. macOS has none, and uses Docker.",
     "docker": "Install and start Docker, or set DOCKER_HOST. Tasks that name an image need it.",
+    "kubernetes": "Set KUBECONFIG, and --sandbox-namespace to one where you may manage pods.",
 }
 
 
@@ -45,7 +46,7 @@ async def _examine(settings: Settings) -> bool:
 
     healthy = [await _check("database", database), await _check("engine", engine)]
     working = [
-        await _check(f"{name} sandbox", Pool(name).probe, ADVICE[name])
+        await _check(f"{name} sandbox", Pool(name, settings.sandbox_config).probe, ADVICE[name])
         for name in (("local", "docker") if settings.sandbox == "auto" else (settings.sandbox,))
     ]
     return all(healthy) and any(working)

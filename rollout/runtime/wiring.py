@@ -12,13 +12,13 @@ from rollout.extensions import load_extensions
 from rollout.grading.kit import open_kit
 from rollout.records.settings import Settings
 from rollout.records.settings.service import StoreSettings
+from rollout.runtime.sandboxes import make_pool
 from rollout.runtime.services import Services
 from rollout.store.database import Database, open_database
 from rollout.store.embedded import embedded_postgres
 from rollout.store.journal import LogWriter
 from rollout.tokens.model import load_chat_model
 from rollout.tokens.policy import open_policy
-from sandboxes.pool import Pool
 
 
 @asynccontextmanager
@@ -51,7 +51,7 @@ async def open_services(
         policy = await stack.enter_async_context(
             open_policy(settings.model, model, engines, database)
         )
-        pool = await stack.enter_async_context(Pool(settings.sandbox))
+        pool = await stack.enter_async_context(await make_pool(settings, database))
         yield Services(
             auditing=settings,
             database=database,
