@@ -65,6 +65,7 @@ class AsyncRun:
 
     status = awaitable(Run.status)
     cancel = awaitable(Run.cancel)
+    open_session = awaitable(Run.open_session)
     add = awaitable(Run.add)
     pause = awaitable(Run.pause)
     resume = awaitable(Run.resume)

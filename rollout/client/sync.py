@@ -14,6 +14,7 @@ from rollout.client.batch import Batch
 from rollout.client.connection import Connection, Stream
 from rollout.client.leases import Leases
 from rollout.client.pull import pull
+from rollout.client.sessions import open_session, sessions
 from rollout.client.status import as_rollout_errors
 from rollout.client.training import Publishing, RunControls
 from rollout.client.wire import episodes_of, struct_of
@@ -84,6 +85,9 @@ class Run(RunControls):
             client.connection.call,
             pb.RunName(name=name),
         )
+
+    open_session = open_session
+    sessions = sessions
 
     def add(self, tasks: "TaskSource") -> None:
         """Give the run more tasks. Those whose ids it already has are left as they are."""

@@ -46,6 +46,7 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
             usage=pb.Usage(**msgspec.structs.asdict(episode.usage)),
             window=episode.window,
             teacher=episode.teacher,
+            overridden=episode.overridden,
             audit_json=_json(episode.audit),
         )
     )
@@ -116,6 +117,7 @@ def _assemble(parts: list[pb.Part]) -> Episode:
         tool_calls=calls,
         window=head.window if head.HasField("window") else None,
         teacher=head.teacher,
+        overridden=tuple(head.overridden),
         conversations=conversations,
     )
 
@@ -147,4 +149,5 @@ def _tool_result(call: pb.ToolCall) -> ToolResult:
         exit_code=call.exit_code if call.HasField("exit_code") else None,
         started=call.started,
         seconds=call.seconds,
+        self_reported=call.self_reported,
     )

@@ -28,11 +28,13 @@ TOOL_CALL = {
     "arguments": pa.string(),
     "output": pa.string(),
     "exit_code": pa.int32(),
+    "self_reported": pa.bool_(),
 }
 USAGE = {name: pa.from_numpy_dtype(kind) for name, kind in Usage.__annotations__.items()}
 SCHEMA = pa.schema(
     {
         **{field: pa.float64() if field == "reward" else pa.string() for field in HEAD_FIELDS},
+        "overridden": pa.list_(pa.string()),
         "usage": pa.struct(USAGE),
         "segments": pa.list_(pa.struct(SEGMENT)),
         "tool_calls": pa.list_(pa.struct(TOOL_CALL)),

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from rollout.records.log import Log, Reason, Turn
 from rollout.records.message import Message, ToolSchema
-from rollout.records.segment import paths_of
+from rollout.records.segment import paths_of, reasons_of
 
 
 class Line(Struct, frozen=True, omit_defaults=True):
@@ -22,10 +22,13 @@ class Conversation(Struct, frozen=True):
 
 def conversations_of(log: Log) -> list[Conversation]:
     """One for each segment, in the segments' order."""
-    return [_conversation(log, path, shared) for path, shared in paths_of(log.turns.values())]
+    paths = list(paths_of(log.turns.values()))
+    return [
+        _conversation(log, *each, why) for each, why in zip(paths, reasons_of(paths), strict=True)
+    ]
 
 
-def _conversation(log: Log, path: list[Turn], shared: int) -> Conversation:
+def _conversation(log: Log, path: list[Turn], shared: int, reason: Reason) -> Conversation:
     lines, end = [], 0
     for position, turn in enumerate(path):
         start = end + len(turn.context)
@@ -36,6 +39,4 @@ def _conversation(log: Log, path: list[Turn], shared: int) -> Conversation:
     for index, call in enumerate(last.exchange.reply.tool_calls):  # results that no turn followed
         if result := log.results.get((last.agent, last.number, index)):
             lines.append(Line(Message("tool", result.output, tool_call_id=call.id)))
-    return Conversation(
-        first.agent, "fork" if shared else first.reason, first.exchange.tools, lines
-    )
+    return Conversation(first.agent, reason, first.exchange.tools, lines)

@@ -19,6 +19,8 @@ class Ending(Struct, frozen=True):
     status: Status
     answer: str = ""
     cause: str = ""  # the budget that ran out, or the fault
+    self_reported: bool = False  # whether a harness ran the tool calls
+    overridden: tuple[str, ...] = ()  # a harness's settings that the run's replaced
 
 
 class Grade(Struct, frozen=True):
@@ -72,6 +74,7 @@ class Episode:
     answer: str = ""
     cause: str = ""
     domain: str = ""  # of its task
+    overridden: tuple[str, ...] = ()  # as in `Ending`
     usage: Usage = field(default_factory=Usage)
     audit: Audit = field(default_factory=Audit)
     segments: list[Segment] = field(default_factory=list)

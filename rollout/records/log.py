@@ -13,7 +13,7 @@ from rollout.records.message import Message, ToolSchema
 
 Tokens = NDArray[np.int32]
 Floats = NDArray[np.float32]
-Reason = Literal["start", "compaction", "restart", "fork"]
+Reason = Literal["start", "compaction", "restart", "fork", "auxiliary"]
 Finish = Literal["stop", "length"]
 
 MAIN = "main"
@@ -27,6 +27,15 @@ class Span(NamedTuple):
     version: int
 
 
+class HarnessCall(Struct, frozen=True, omit_defaults=True):
+    """What a harness asked of a turn, besides its messages and tools."""
+
+    template_kwargs: dict[str, Any] = {}
+    stop: tuple[str, ...] = ()
+    overridden: tuple[str, ...] = ()  # its settings that the run's replaced, as "name=value"
+    idempotency_key: str = ""
+
+
 class Exchange(Struct, frozen=True, omit_defaults=True):
     """The text and timing of a turn."""
 
@@ -36,6 +45,7 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     started: float = 0  # Unix time
     seconds: float = 0
     tools: tuple[ToolSchema, ...] = ()  # on a segment's first turn
+    harness: HarnessCall | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +74,7 @@ class ToolResult(Struct, frozen=True, omit_defaults=True):
     exit_code: int | None = None
     started: float = 0
     seconds: float = 0
+    self_reported: bool = False  # by a harness, which ran the call itself
 
 
 class Log:

@@ -50,7 +50,17 @@ class Segment:
 
 
 def segments_of(turns: Iterable[Turn]) -> list[Segment]:
-    return [_join(path, shared) for path, shared in paths_of(turns)]
+    paths = list(paths_of(turns))
+    return [_join(*each, reason) for each, reason in zip(paths, reasons_of(paths), strict=True)]
+
+
+def reasons_of(paths: Sequence[tuple[list[Turn], int]]) -> list[Reason]:
+    """What looked like a side request is a start if it went on, or if there is nothing else."""
+    reasons: list[Reason] = [
+        "start" if path[shared].reason == "auxiliary" and len(path) > 1 else path[shared].reason
+        for path, shared in paths
+    ]
+    return ["start", *reasons[1:]] if set(reasons) == {"auxiliary"} else reasons
 
 
 def paths_of(turns: Iterable[Turn]) -> Iterator[tuple[list[Turn], int]]:
@@ -71,7 +81,7 @@ def paths_of(turns: Iterable[Turn]) -> Iterator[tuple[list[Turn], int]]:
         yield path, shared
 
 
-def _join(path: Sequence[Turn], shared: int) -> Segment:
+def _join(path: Sequence[Turn], shared: int, reason: Reason) -> Segment:
     """Join a path of turns, of which the first `shared` train elsewhere."""
     spans, offset = [], 0
     for position, turn in enumerate(path):
@@ -82,7 +92,7 @@ def _join(path: Sequence[Turn], shared: int) -> Segment:
         offset += len(turn.sampled)
     return Segment(
         agent=path[0].agent,
-        reason="fork" if shared else path[0].reason,
+        reason=reason,
         token_ids=np.concatenate([part for turn in path for part in (turn.context, turn.sampled)]),
         spans=spans,
         sampled_logprobs=np.concatenate([turn.logprobs for turn in path[shared:]]),

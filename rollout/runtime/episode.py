@@ -8,6 +8,7 @@ from rollout.audit import Auditor, penalised
 from rollout.audit.second import with_second_opinion
 from rollout.grading import grade
 from rollout.grading.bench import Work
+from rollout.records.audit import SELF_REPORTED
 from rollout.records.episode import Outcome, Usage
 from rollout.runtime.attempt import Attempt
 from rollout.runtime.services import Services
@@ -30,7 +31,8 @@ async def run_episode(lease: Lease, services: Services) -> None:
     usage = Usage.of(
         log, sandbox_seconds=played.sandbox_seconds, grade_seconds=time.monotonic() - began
     )
-    audit = Auditor(task).audit(log, earned)
+    caveats = [SELF_REPORTED] if played.ending.self_reported else []
+    audit = Auditor(task, caveats=caveats).audit(log, earned)
     audit = await with_second_opinion(audit, task, log, services.auditing)
     earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
     await attempt.finish(Outcome(played.ending, earned, audit, usage))

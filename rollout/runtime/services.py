@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from rollout.agents.roster import Roster
 from rollout.extensions import Extensions
+from rollout.gateway.outside import OutsideSessions
 from rollout.grading.kit import Kit
 from rollout.records.settings.audit import AuditSettings
 from rollout.runtime.meter import Meter
@@ -24,3 +25,4 @@ class Services:
     grading: Kit
     extensions: Extensions
     roster: Roster
+    outside: OutsideSessions

@@ -9,6 +9,8 @@ from rollout.engines import Engine
 from rollout.engines.opening import open_engines
 from rollout.engines.replicas import Replicas
 from rollout.extensions import load_extensions
+from rollout.gateway.agents import HARNESSES
+from rollout.gateway.outside import OutsideSessions
 from rollout.grading.kit import open_kit
 from rollout.records.settings import Settings
 from rollout.records.settings.service import StoreSettings
@@ -52,13 +54,17 @@ async def open_services(
             open_policy(settings.model, model, engines, database)
         )
         pool = await stack.enter_async_context(await make_pool(settings, database))
+        log_writer = await stack.enter_async_context(LogWriter(database))
         yield Services(
             auditing=settings,
             database=database,
             policy=policy,
-            log_writer=await stack.enter_async_context(LogWriter(database)),
+            log_writer=log_writer,
+            outside=await stack.enter_async_context(OutsideSessions(database, log_writer, policy)),
             sandboxes=pool,
             grading=await stack.enter_async_context(open_kit(settings, pool, extensions.parsers)),
             extensions=extensions,
-            roster=await stack.enter_async_context(open_roster(settings, database, extensions)),
+            roster=await stack.enter_async_context(
+                open_roster(settings, database, extensions, agents=HARNESSES)
+            ),
         )

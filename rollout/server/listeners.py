@@ -10,6 +10,7 @@ from grpc_reflection.v1alpha import reflection
 
 from rollout.console.app import mount_console
 from rollout.console.pages import Console
+from rollout.gateway import routes as gateway
 from rollout.records.access import Role
 from rollout.records.errors import InvalidInput
 from rollout.records.task import MAX_TASK_BYTES
@@ -19,18 +20,21 @@ from rollout.server.backend import Backend
 from rollout.server.batches import Batches
 from rollout.server.interceptor import Guard
 from rollout.server.runs import Runs
+from rollout.server.sessions import Sessions
 from rollout.server.training import Training
 from rollout.v1 import (
     admin_pb2_grpc,
     audits_pb2_grpc,
     batches_pb2_grpc,
     runs_pb2_grpc,
+    sessions_pb2_grpc,
     training_pb2_grpc,
 )
 
 FOR_TRAINERS = {
     "rollout.v1.Runs": (Runs, runs_pb2_grpc.add_RunsServicer_to_server),
     "rollout.v1.Batches": (Batches, batches_pb2_grpc.add_BatchesServicer_to_server),
+    "rollout.v1.Sessions": (Sessions, sessions_pb2_grpc.add_SessionsServicer_to_server),
     "rollout.v1.Training": (Training, training_pb2_grpc.add_TrainingServicer_to_server),
 }
 FOR_ADMINS = {
@@ -38,7 +42,8 @@ FOR_ADMINS = {
     "rollout.v1.Audits": (Audits, audits_pb2_grpc.add_AuditsServicer_to_server),
 }
 SERVICES = FOR_TRAINERS | FOR_ADMINS
-HTTP_ROLES: dict[str, Role | None] = {"/healthz": None}  # every other route is for admins
+# Every other route is for admins. The gateway checks each session's own key.
+HTTP_ROLES: dict[str, Role | None] = {"/healthz": None, gateway.PREFIX: None}
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_TASK_BYTES + (4 << 20)),
     ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
@@ -83,6 +88,8 @@ async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
     application = web.Application(middlewares=[backend.gate.middleware(HTTP_ROLES)])
     application.router.add_get("/healthz", healthy)
     mount_console(application, Console(backend.database, backend.gate.name_of))
+    if backend.runtime:
+        application.add_routes(gateway.routes(backend.runtime.outside.admit))
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
@@ -91,6 +98,9 @@ async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
             await web.TCPSite(runner, host.strip("[]"), port, ssl_context=tls).start()
         except (OSError, OverflowError) as error:
             raise InvalidInput(f"cannot listen on {address}; choose another with --http") from error
-        yield f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}"
+        url = f"{'https' if tls else 'http'}://{host}:{runner.addresses[0][1]}"
+        if backend.runtime:
+            backend.runtime.outside.base_url = url
+        yield url
     finally:
         await runner.cleanup()

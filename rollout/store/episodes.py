@@ -75,6 +75,7 @@ def _episode(row: Row[Any], log: Log, text: bool = False) -> Episode:
         reward=outcome.grade.reward,
         answer=outcome.ending.answer,
         cause=outcome.ending.cause,
+        overridden=outcome.ending.overridden,
         domain=row.domain,
         usage=outcome.usage,
         audit=outcome.audit,

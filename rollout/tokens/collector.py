@@ -7,12 +7,13 @@ arrives where it was without a new model call or tool call.
 
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from rollout.engines import Request
 from rollout.engines.prompt import Prompt
-from rollout.records.log import MAIN, Exchange, Reason, Tokens, ToolResult, Turn
+from rollout.records.log import MAIN, Exchange, HarnessCall, Reason, Tokens, ToolResult, Turn
 from rollout.records.message import Message, ToolCall, ToolSchema
 from rollout.records.options import RunOptions
 from rollout.store.journal import Journal
@@ -41,6 +42,8 @@ class Draft:
     reason: Reason
     messages: tuple[Message, ...]
     context: Tokens
+    number: int | None = None  # for a caller whose turns come in no fixed order
+    harness: HarnessCall | None = None
 
     def __len__(self) -> int:
         return len(self.context) + (len(self.parent.tokens) if self.parent else 0)
@@ -81,15 +84,17 @@ class Collector:
         *,
         agent: str = MAIN,
         reason: Reason = "start",
+        variables: Mapping[str, Any] | None = None,
     ) -> Draft:
         """The first turn of a new segment."""
         options = self.options
-        renderer = self.policy.renderer(tools, options.tool_format, options.chat_template_kwargs)
+        variables = {**options.chat_template_kwargs, **(variables or {})}
+        renderer = self.policy.renderer(tools, options.tool_format, variables)
         return Draft(agent, renderer, None, reason, tuple(messages), renderer.opening(messages))
 
     async def sample(self, draft: Draft, *, max_tokens: int | None = None) -> Head:
         """Take the agent's next turn. Raises `BudgetSpent`, and logs nothing, if it may not."""
-        number = self._numbers[draft.agent]
+        number = self._numbers[draft.agent] if draft.number is None else draft.number
         turn = self.log.turns.get((draft.agent, number))
         # A replay must meet a full context where the first run did, so this comes before the log.
         if len(draft) >= self.max_context:
@@ -116,6 +121,13 @@ class Collector:
             await self.journal.commit(result)
         return Message("tool", result.output, tool_call_id=call.id)
 
+    def adopt(self, turn: Turn) -> None:
+        """Count a turn that another server committed."""
+        self.log.add(turn)
+        self._sampled += len(turn.sampled)
+        left = turn.exchange.started + self.options.max_seconds - time.time()
+        self._deadline = min(self._deadline, time.monotonic() + left)
+
     def _room(self, draft: Draft, wanted: int) -> int:
         """The most tokens that the next reply may have."""
         options = self.options
@@ -130,7 +142,10 @@ class Collector:
     async def _generate(self, draft: Draft, number: int, prompt: Prompt, room: int) -> Turn:
         started, renderer = time.time(), draft.renderer
         known = len(prompt) - len(draft.context)
-        request = Request(prompt, self.options, room, renderer.stop_ids, self._group, known)
+        sampling = self.options
+        if draft.harness and draft.harness.stop:
+            sampling = sampling.model_copy(update={"stop": [*sampling.stop, *draft.harness.stop]})
+        request = Request(prompt, sampling, room, renderer.stop_ids, self._group, known)
         reply = await self.policy.reply(request)
         self._sampled += len(reply.tokens)
         message = renderer.parse(reply.tokens, call_prefix=f"call_{number}_")
@@ -146,7 +161,13 @@ class Collector:
             versions=reply.versions,
             extras=reply.extras,
             exchange=Exchange(
-                draft.messages, message, reply.finish, started, time.time() - started, tools
+                draft.messages,
+                message,
+                reply.finish,
+                started,
+                time.time() - started,
+                tools,
+                draft.harness,
             ),
         )
         await self.journal.commit(turn)

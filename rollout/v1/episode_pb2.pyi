@@ -71,6 +71,7 @@ class EpisodeHead(google.protobuf.message.Message):
     AUDIT_JSON_FIELD_NUMBER: builtins.int
     WINDOW_FIELD_NUMBER: builtins.int
     TEACHER_FIELD_NUMBER: builtins.int
+    OVERRIDDEN_FIELD_NUMBER: builtins.int
     DOMAIN_FIELD_NUMBER: builtins.int
     episode_id: builtins.str
     task_id: builtins.str
@@ -94,6 +95,10 @@ class EpisodeHead(google.protobuf.message.Message):
     """The "domain" in its task's metadata."""
     @property
     def usage(self) -> global___Usage: ...
+    @property
+    def overridden(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The settings that a harness asked for and the run's replaced, such as "temperature=0.2"."""
+
     def __init__(
         self,
         *,
@@ -108,10 +113,11 @@ class EpisodeHead(google.protobuf.message.Message):
         audit_json: builtins.str = ...,
         window: builtins.int | None = ...,
         teacher: builtins.str = ...,
+        overridden: collections.abc.Iterable[builtins.str] | None = ...,
         domain: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "reward", b"reward", "usage", b"usage", "window", b"window"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "answer", b"answer", "audit_json", b"audit_json", "cause", b"cause", "domain", b"domain", "episode_id", b"episode_id", "group_id", b"group_id", "reward", b"reward", "status", b"status", "task_id", b"task_id", "teacher", b"teacher", "usage", b"usage", "window", b"window"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_reward", b"_reward", "_window", b"_window", "answer", b"answer", "audit_json", b"audit_json", "cause", b"cause", "domain", b"domain", "episode_id", b"episode_id", "group_id", b"group_id", "overridden", b"overridden", "reward", b"reward", "status", b"status", "task_id", b"task_id", "teacher", b"teacher", "usage", b"usage", "window", b"window"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_reward", b"_reward"]) -> typing.Literal["reward"] | None: ...
     @typing.overload
@@ -166,7 +172,7 @@ class SegmentHead(google.protobuf.message.Message):
     REASON_FIELD_NUMBER: builtins.int
     agent: builtins.str
     reason: builtins.str
-    """Why it began: "start", "compaction", "restart" or "fork"."""
+    """Why it began: "start", "compaction", "restart", "fork" or "auxiliary"."""
     def __init__(
         self,
         *,
@@ -238,6 +244,7 @@ class ToolCall(google.protobuf.message.Message):
     EXIT_CODE_FIELD_NUMBER: builtins.int
     STARTED_FIELD_NUMBER: builtins.int
     SECONDS_FIELD_NUMBER: builtins.int
+    SELF_REPORTED_FIELD_NUMBER: builtins.int
     agent: builtins.str
     turn: builtins.int
     """The agent's turn that made the call, and the call's place in it, both from 0."""
@@ -250,6 +257,8 @@ class ToolCall(google.protobuf.message.Message):
     started: builtins.float
     """Unix time."""
     seconds: builtins.float
+    self_reported: builtins.bool
+    """A harness ran the call, and the output is what it told the model."""
     def __init__(
         self,
         *,
@@ -262,9 +271,10 @@ class ToolCall(google.protobuf.message.Message):
         exit_code: builtins.int | None = ...,
         started: builtins.float = ...,
         seconds: builtins.float = ...,
+        self_reported: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "exit_code", b"exit_code"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "agent", b"agent", "arguments_json", b"arguments_json", "exit_code", b"exit_code", "index", b"index", "name", b"name", "output", b"output", "seconds", b"seconds", "started", b"started", "turn", b"turn"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_exit_code", b"_exit_code", "agent", b"agent", "arguments_json", b"arguments_json", "exit_code", b"exit_code", "index", b"index", "name", b"name", "output", b"output", "seconds", b"seconds", "self_reported", b"self_reported", "started", b"started", "turn", b"turn"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_exit_code", b"_exit_code"]) -> typing.Literal["exit_code"] | None: ...
 
 global___ToolCall = ToolCall

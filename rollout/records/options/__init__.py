@@ -3,11 +3,12 @@
 from rollout.records.options.agent import AgentOptions
 from rollout.records.options.audit import AuditOptions
 from rollout.records.options.context import ContextOptions, SubagentOptions
+from rollout.records.options.harness import HarnessOptions
 from rollout.records.options.sampling import Sampling
 from rollout.records.options.schedule import ScheduleOptions
 
 
 class RunOptions(
-    Sampling, AgentOptions, ContextOptions, SubagentOptions, ScheduleOptions, AuditOptions
+    Sampling, AgentOptions, ContextOptions, SubagentOptions, HarnessOptions, ScheduleOptions, AuditOptions
 ):
     """All that a run decides for itself. A server's own values are the defaults of its runs."""
