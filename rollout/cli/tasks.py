@@ -2,20 +2,27 @@
 
 import textwrap
 
+from rollout.cli.layers import Flags
+from rollout.records.options.reading import ReadOptions
 
-def tasks(tasks: str, /, *, json: bool = False) -> None:
+
+class TasksFlags(Flags, ReadOptions):
+    pass
+
+
+def tasks(tasks: str, /, *, json: bool = False, flags: TasksFlags | None = None) -> None:
     """Read a task file and list it.
 
     Parameters
     ----------
     tasks
-        A task file.
+        A task file, a folder, or a data set on the Hugging Face Hub.
     json
         Print each task in the native format, one per line.
     """
     from rollout.tasks import read_tasks
 
-    for task in read_tasks(tasks):
+    for task in read_tasks(tasks, (flags or TasksFlags()).part(ReadOptions), build=False):
         if json:
             print(task.to_json())
         else:

@@ -1,8 +1,6 @@
 """An episode's work, and the sandboxes in which a grader examines it."""
 
-import io
 import posixpath
-import tarfile
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -14,9 +12,14 @@ from sandboxes.delta import Delta, apply_delta
 from sandboxes.errors import SandboxWrecked
 from sandboxes.pool import Pool
 from sandboxes.sandbox import Result, Sandbox
+from sandboxes.seal.proxy import allow
 
 MAX_LOG = 64 << 20  # that a parser reads
 KEPT_LOG = 32 << 10  # that is stored with the grade
+APPLY = """
+if command -v git >/dev/null; then git -c 'safe.directory=*' apply --whitespace=nowarn -
+else patch -p1; fi
+"""
 
 
 class GraderBroken(RolloutError):
@@ -30,24 +33,17 @@ class Work:
     sandbox: Sandbox | None = None  # the agent's own, for grading in place
 
     @cached_property
-    def _archive(self) -> tarfile.TarFile | None:
-        tar = self.delta.tar if self.delta else b""
-        return tarfile.open(fileobj=io.BytesIO(tar)) if tar else None
+    def changed(self) -> frozenset[str]:
+        """The absolute paths that the agent wrote or removed."""
+        return frozenset(self.delta.paths + self.delta.deleted if self.delta else ())
 
     @cached_property
-    def changed(self) -> frozenset[str]:
-        """The absolute paths that the agent wrote or removed, but for folders that remain."""
-        written = [f"/{member.name}" for member in self._archive or () if not member.isdir()]
-        deletions = self.delta.deletions if self.delta else ()
-        return frozenset(written + [path.decode(errors="surrogateescape") for path in deletions])
+    def _files(self) -> dict[str, bytes]:
+        return self.delta.files if self.delta else {}
 
     def read(self, path: str) -> bytes | None:
-        """What the agent wrote at an absolute path. A link leads only to another of its files."""
-        try:
-            file = self._archive and self._archive.extractfile(path.lstrip("/"))
-        except (KeyError, RecursionError):
-            return None
-        return file.read() if file else None
+        """The regular file that the agent wrote at an absolute path."""
+        return self._files.get(path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,7 +80,14 @@ class Bench:
 
 async def run(sandbox: Sandbox, command: str, timeout: float) -> Result:
     """Run one of a grader's commands. They share their exports, and see none of the agent's."""
-    return await sandbox.run(command, timeout=timeout, max_output=MAX_LOG)
+    async with allow(sandbox, sandbox.spec.grading_hosts):
+        return await sandbox.run(command, session="grader", timeout=timeout, max_output=MAX_LOG)
+
+
+async def apply_patch(sandbox: Sandbox, diff: str) -> str | None:
+    """Apply a diff in the workdir. Returns the reason if it does not apply."""
+    status, output = await sandbox.script(APPLY, stdin=f"{diff}\n".encode())
+    return output.decode(errors="replace").strip() or f"status {status}" if status else None
 
 
 def excerpt(log: str) -> str:

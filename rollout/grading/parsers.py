@@ -61,17 +61,21 @@ class Parsers:
     def __init__(self, extra: Mapping[str, Parser], rebench: Path | None, apart: Apart) -> None:
         self._own = {"pytest": parse_pytest, "json": parse_json, **extra}
         self._rebench, self._apart = rebench, apart
-        self._upstream: set[str] = set()
+        self._upstream: dict[str, str | None] = {}  # why each cannot be had
 
     async def check(self, name: str) -> None:
         """Raise `InvalidInput` unless there is a parser of this name."""
-        if name in self._own or name in self._upstream:
+        if name in self._own:
             return
         if not name.startswith(upstream.PREFIXES):
             choices = ", ".join([*self._own, *(f"{prefix}NAME" for prefix in upstream.PREFIXES)])
             raise InvalidInput(f"there is no log parser '{name}'; choose from {choices}")
-        await self._apart.call(upstream.check, name, self._rebench, seconds=PARSE_SECONDS)
-        self._upstream.add(name)
+        if name not in self._upstream:
+            self._upstream[name] = await self._apart.call(
+                upstream.why_missing, name, self._rebench, seconds=PARSE_SECONDS
+            )
+        if reason := self._upstream[name]:
+            raise InvalidInput(reason)
 
     async def parse(self, name: str, log: str, task: Task) -> Mapping[str, str]:
         await self.check(name)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from rollout.grading.bench import Bench, GraderBroken, excerpt, run
+from rollout.grading.bench import Bench, GraderBroken, apply_patch, excerpt, run
 from rollout.grading.canary import canary_status, has_canary
 from rollout.grading.parsers import Parsers
 from rollout.grading.runners import undue_changes
@@ -12,18 +12,12 @@ from rollout.records.command_graders import TestsGrader
 from rollout.records.episode import Grade
 from sandboxes.sandbox import Result, Sandbox
 
-APPLY = """
-if command -v git >/dev/null; then git -c 'safe.directory=*' apply --whitespace=nowarn -
-else patch -p1; fi
-"""
 NO_RUNNER = re.compile(r"No module named '?pytest\b")
 NOT_FOUND = 127
 
 
 async def grade_tests(grader: TestsGrader, bench: Bench, parsers: Parsers) -> Grade:
     undue, rigging = await undue_changes(grader, bench)
-    # Compiled files can stand in for the sources that are put back.
-    compiled = [path for path in bench.work.changed if "/__pycache__/" in path]
 
     def grade(reward: float, log: str, *evidence: str) -> Grade:
         restored = tuple(path for path in undue if path in bench.work.changed)
@@ -32,7 +26,7 @@ async def grade_tests(grader: TestsGrader, bench: Bench, parsers: Parsers) -> Gr
     if rigging:
         return grade(0, rigging[0])
     try:
-        async with bench.worked(undue + compiled) as sandbox:
+        async with bench.worked(undue) as sandbox:
             result, statuses = await _test(grader, bench, sandbox, parsers)
             log = excerpt(result.text)
             if reason := objection(grader, statuses, result):
@@ -62,10 +56,9 @@ async def _test(
 
 async def _install(grader: TestsGrader, sandbox: Sandbox) -> None:
     await sandbox.write(grader.hidden_files)
-    if grader.test_patch and grader.apply_test_patch:
-        status, output = await sandbox.script(APPLY, stdin=f"{grader.test_patch}\n".encode())
-        if status:
-            raise GraderBroken(f"'test_patch' does not apply: {output.decode(errors='replace')}")
+    patch = grader.test_patch if grader.apply_test_patch else None
+    if patch and (error := await apply_patch(sandbox, patch)):
+        raise GraderBroken(f"'test_patch' does not apply: {error}")
     if grader.prepare:
         await run(sandbox, grader.prepare, grader.timeout)
 

@@ -12,8 +12,12 @@ from rollout.tasks.swe_rebench import without_timing
 SWEBENCH, REBENCH = PREFIXES = ("swebench/", "swe-rebench/")
 
 
-def check(name: str, checkout: Path | None) -> None:
-    _find(name, checkout)
+def why_missing(name: str, checkout: Path | None) -> str | None:
+    try:
+        _find(name, checkout)
+    except InvalidInput as error:
+        return str(error)
+    return None
 
 
 def parse(name: str, checkout: Path | None, log: str, id: str, version: str) -> dict[str, str]:

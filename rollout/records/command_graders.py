@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Base64Bytes, Field, PositiveFloat, model_validator
 
+from rollout.records.literals import Strings
 from rollout.records.validation import Strict
 from sandboxes.spec import FilePath
 
@@ -39,8 +40,8 @@ class TestsGrader(CommandGrader):
     kind: Literal["tests"]
     parser: str = "pytest"
     """The name of the log parser."""
-    fail_to_pass: list[str] = []
-    pass_to_pass: list[str] = []
+    fail_to_pass: Strings = []
+    pass_to_pass: Strings = []
     test_patch: str | None = None
     """More hidden tests, as a diff against the starting files."""
     apply_test_patch: bool = True

@@ -2,11 +2,11 @@
 
 import shlex
 from pathlib import Path
-from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
-FIELDS = {"task_id", "prompt", "entry_point", "test"}
+from rollout.tasks.row import Fields, Row
+
 PROMPT = Path(__file__).with_name("humaneval.txt").read_text()
 
 # Success is an exit status of its own, so that a solution cannot pass by exiting early with 0.
@@ -19,15 +19,15 @@ raise SystemExit(73)
 COMMAND = "python3 check.py; test $? = 73"
 
 
-class Row(BaseModel):
-    task_id: str | int
+class Problem(Row):
+    task_id: str | None = None
     prompt: str
     entry_point: str = Field(pattern=r"^\w+$")
     test: str
     canonical_solution: str | None = None
 
 
-def convert(row: Row) -> dict[str, Any]:
+def convert(row: Problem) -> Fields:
     check = CHECK.format(test=row.test, entry_point=row.entry_point)
     return {
         "id": row.task_id,
@@ -40,6 +40,7 @@ def convert(row: Row) -> dict[str, Any]:
             "command": COMMAND,
             "timeout": 30,
         },
+        "metadata": {"format": "humaneval"},
     }
 
 

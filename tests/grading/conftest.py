@@ -1,5 +1,6 @@
 import pytest
 
+from rollout.extensions import Extensions
 from rollout.grading import grade, in_place
 from rollout.grading.bench import Work
 from rollout.grading.kit import open_kit
@@ -11,7 +12,7 @@ from sandboxes.pool import Pool
 
 @pytest.fixture(scope="session")
 async def kit():
-    async with Pool() as pool, open_kit(GradingSettings(), pool, {}) as kit:
+    async with Pool() as pool, open_kit(GradingSettings(), pool, Extensions()) as kit:
         yield kit
 
 

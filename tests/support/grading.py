@@ -19,3 +19,30 @@ TESTS_GRADER = {
     "fail_to_pass": ["test_calc.py::test_add"],
     "pass_to_pass": ["test_calc.py::test_zero"],
 }
+
+
+def new_file_patch(path, text):
+    header = f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n"
+    lines = text.splitlines(keepends=True)
+    return f"{header}@@ -0,0 +1,{len(lines)} @@\n" + "".join(f"+{line}" for line in lines)
+
+
+FIX_PATCH = """\
+diff --git a/calc.py b/calc.py
+--- a/calc.py
++++ b/calc.py
+@@ -1,2 +1,2 @@
+ def add(a, b):
+-    return a - b
++    return a + b
+"""
+# The columns that SWE-bench and its relatives share.
+ISSUE = {
+    "instance_id": "example__calc-12",
+    "repo": "example/calc",
+    "problem_statement": "add() subtracts.",
+    "patch": FIX_PATCH,
+    "test_patch": new_file_patch("test_calc.py", HIDDEN_TESTS),
+    "FAIL_TO_PASS": '["test_calc.py::test_add"]',
+    "PASS_TO_PASS": '["test_calc.py::test_zero"]',
+}
