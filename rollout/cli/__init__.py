@@ -23,6 +23,7 @@ COMMANDS = {
     "tasks": "Read a task file and list it.",
     "audit": "Report which episodes of a run looked for the answer, and which found it.",
     "review": "Confirm or dismiss a finding of the audit.",
+    "validate": "Check that tasks can be solved, cannot be skipped and do not leak.",
     "verify": "Score a run's stored tokens again on the engine.",
     "doctor": "Say what this machine lacks, and how to get it.",
 }

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from rollout.records.errors import InvalidInput
 from rollout.records.options import RunOptions
+from rollout.records.options.reading import ReadOptions
 from rollout.records.settings import Settings
 from rollout.records.settings.service import ClientSettings, ListenSettings
 from rollout.records.validation import Strict, explain, validate
@@ -21,7 +22,7 @@ M = TypeVar("M", bound=BaseModel)
 DEFAULT_FILE = Path("rollout.toml")
 
 
-class _Everything(BaseSettings, Settings, RunOptions, ListenSettings, ClientSettings):
+class _Everything(BaseSettings, Settings, RunOptions, ReadOptions, ListenSettings, ClientSettings):
     """Every key that the file or the environment may hold, whichever command reads it."""
 
     model_config = SettingsConfigDict(env_prefix="ROLLOUT_", env_ignore_empty=True)

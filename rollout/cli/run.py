@@ -12,12 +12,13 @@ from rollout.cli.connect import connect
 from rollout.cli.layers import Flags
 from rollout.records.errors import InvalidInput
 from rollout.records.options import RunOptions
+from rollout.records.options.reading import ReadOptions
 from rollout.records.run import new_run_name
 from rollout.records.settings import Settings
 from rollout.records.settings.service import ClientSettings
 
 
-class RunFlags(Flags, ClientSettings, RunOptions, Settings):
+class RunFlags(Flags, ClientSettings, RunOptions, ReadOptions, Settings):
     pass
 
 
@@ -35,7 +36,7 @@ def run(
     Parameters
     ----------
     tasks
-        A task file.
+        A task file, a folder, or a data set on the Hugging Face Hub.
     name
         The run's name. The same command with the same name resumes the run.
     limit
@@ -52,9 +53,12 @@ def run(
         raise InvalidInput("name the policy with --model, or a running service with --server")
     if out and not out.parent.is_dir():
         raise InvalidInput(f"cannot write {out}: there is no folder {out.parent}")
-    deque(islice(read_tasks(tasks), limit), maxlen=0)  # a bad file fails before the model loads
+    # A bad file fails before the model loads.
+    deque(islice(read_tasks(tasks, flags.part(ReadOptions)), limit), maxlen=0)
     with connect(flags, play=name) as client:
-        options = flags.model_dump(mode="json", include=set(flags.given(RunOptions)))
+        options = flags.model_dump(
+            mode="json", include={*flags.given(RunOptions), *flags.given(ReadOptions)}
+        )
         submitted = client.submit(tasks, name=name, limit=limit, **options)
         status = follow(submitted)
         summarise(status, submitted.episodes(heads_only=True))

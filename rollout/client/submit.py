@@ -1,6 +1,7 @@
 """Streams tasks to the service. A bad one ends the stream early, and nothing is submitted."""
 
-from collections.abc import Iterator, Mapping
+import logging
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -8,11 +9,16 @@ import msgspec
 
 from rollout.client.connection import Connection
 from rollout.records.errors import InvalidInput
-from rollout.records.task import MAX_TASK_BYTES
+from rollout.records.options.reading import ReadOptions, SkipOptions
+from rollout.records.task import MAX_TASK_BYTES, Task
+from rollout.records.validation import validate
 from rollout.tasks import TaskSource, read_tasks
 from rollout.v1.runs_pb2 import Run, SubmitRequest
 from rollout.v1.runs_pb2_grpc import RunsStub
 
+log = logging.getLogger(__name__)
+
+CLIENTS_OWN = ReadOptions.model_fields.keys() - SkipOptions.model_fields.keys()
 MESSAGE_BYTES = 1 << 20
 MESSAGE_TASKS = 2000
 
@@ -24,28 +30,38 @@ def submit(
     limit: int | None,
     options: Mapping[str, Any],
 ) -> Run:
+    given = {key: options[key] for key in options.keys() & ReadOptions.model_fields.keys()}
+    reading = validate(ReadOptions, given, "options")
+    options = {key: options[key] for key in options.keys() - CLIENTS_OWN}
     first = SubmitRequest(name=name, options_json=msgspec.json.encode(options).decode())
     failures: list[Exception] = []
+    sent = 0
 
     def requests() -> Iterator[SubmitRequest]:  # gRPC runs this on a thread of its own
+        nonlocal sent
         try:
             yield first
-            yield from _chunks(tasks, limit)
+            for chunk in _chunks(islice(read_tasks(tasks, reading), limit)):
+                sent += len(chunk.tasks_json)
+                yield chunk
         except Exception as error:
             failures.append(error)
 
     try:
         stub = RunsStub(connection.channel)
-        return connection.call(lambda: stub.Submit(requests()), repeatable=False)
+        run = connection.call(lambda: stub.Submit(requests()), repeatable=False)
     finally:
         if failures:
             raise failures[0] from None
+    if sent > run.tasks:
+        log.warning("Tasks skipped because the service cannot grade them: %d", sent - run.tasks)
+    return run
 
 
-def _chunks(tasks: TaskSource, limit: int | None) -> Iterator[SubmitRequest]:
+def _chunks(tasks: Iterable[Task]) -> Iterator[SubmitRequest]:
     chunk: list[str] = []
     size = 0
-    for task in islice(read_tasks(tasks), limit):
+    for task in tasks:
         chunk.append(text := task.to_json())
         if (length := len(text.encode())) > MAX_TASK_BYTES:
             raise InvalidInput(f"the task '{task.id}' is over {MAX_TASK_BYTES >> 20} MB")

@@ -2,6 +2,7 @@
 
 from rollout.grading.answer import grade_answer
 from rollout.grading.bench import Bench, Work
+from rollout.grading.custom import grade_custom
 from rollout.grading.files import grade_files
 from rollout.grading.kit import Kit
 from rollout.grading.script import grade_script
@@ -29,6 +30,8 @@ async def grade(task: Task, work: Work, kit: Kit) -> Grade:
         match grader.kind:
             case "answer":
                 return await grade_answer(grader, work.answer, kit.apart)
+            case "custom":
+                return await grade_custom(grader, bench, kit.graders)
             case "files":
                 return await grade_files(grader, bench, kit.apart)
             case "judge":

@@ -5,9 +5,10 @@ from typing import Annotated
 from pydantic import Field
 
 from rollout.records.command_graders import ScriptGrader, TestsGrader
+from rollout.records.custom_grader import CustomGrader
 from rollout.records.output_graders import AnswerGrader, FilesGrader, JudgeGrader
 
 Grader = Annotated[
-    TestsGrader | ScriptGrader | AnswerGrader | FilesGrader | JudgeGrader,
+    TestsGrader | ScriptGrader | AnswerGrader | FilesGrader | JudgeGrader | CustomGrader,
     Field(discriminator="kind"),
 ]

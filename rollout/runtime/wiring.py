@@ -62,7 +62,7 @@ async def open_services(
             log_writer=log_writer,
             outside=await stack.enter_async_context(OutsideSessions(database, log_writer, policy)),
             sandboxes=pool,
-            grading=await stack.enter_async_context(open_kit(settings, pool, extensions.parsers)),
+            grading=await stack.enter_async_context(open_kit(settings, pool, extensions)),
             extensions=extensions,
             roster=await stack.enter_async_context(
                 open_roster(settings, database, extensions, agents=HARNESSES)

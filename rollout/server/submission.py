@@ -33,8 +33,7 @@ async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> ru
         while True:
             numbered = enumerate(request.tasks_json, count + 1)
             tasks = [_task(backend, text, f"task {number}", options) for number, text in numbered]
-            for task in tasks:
-                await backend.services.grading.check(task)
+            tasks = await backend.services.grading.gradable(tasks, skip=options.skip_unsupported)
             await runs.add_tasks(connection, run, tasks)
             count += len(tasks)
             teachers |= {task.teacher or options.teacher for task in tasks}
