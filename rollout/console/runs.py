@@ -35,7 +35,7 @@ async def show_run(connection: Connection, address: Address) -> dict[str, Any]:
         "running": await overview.running(connection, run),
         "reward": plot({"reward": rewards}),
         "length": plot({"tokens": lengths}),
-        "staleness": plot({"versions": await overview.staleness(connection, run)}),
+        "staleness": plot({"staleness": await overview.staleness(connection, run)}),
         "causes": await overview.commonest_causes(connection, run),
     }
 

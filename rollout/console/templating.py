@@ -1,11 +1,13 @@
 """The templates, and how they write numbers, times and links."""
 
+import re
 import time
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup, escape
 
 from rollout.audit.actions import shown
 
@@ -35,6 +37,11 @@ def percent(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else "—"
 
 
+def prose(text: str) -> Markup:
+    """Escape a sentence, and set what it has between backticks as code."""
+    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def run_url(name: str) -> str:
     return f"/runs/{quote(name, safe='')}"
 
@@ -47,5 +54,5 @@ templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_FILTERS: tuple[Any, ...] = (number, duration, moment, ratio, percent, run_url, shown)
+_FILTERS: tuple[Any, ...] = (number, duration, moment, ratio, percent, prose, run_url, shown)
 templates.filters.update({each.__name__: each for each in _FILTERS})
