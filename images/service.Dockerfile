@@ -15,7 +15,8 @@ RUN python3 -m pip install -q --target /tmp/uv --find-links /wheels $INDEX uv \
 FROM $BASE
 RUN command -v git >/dev/null || { apt-get update \
  && apt-get install -y --no-install-recommends git && rm -r /var/lib/apt/lists; }
-RUN useradd --uid 10001 --create-home rollout
+# KubeRay runs `ray` in a login shell, which resets PATH.
+RUN useradd --uid 10001 --create-home rollout && ln -s /opt/rollout/bin/ray /usr/local/bin/ray
 COPY --from=build /opt/rollout /opt/rollout
 USER 10001
 WORKDIR /home/rollout

@@ -34,6 +34,8 @@ async def _serve(flags: ServeFlags, work: bool) -> None:
     from rollout.server.service import open_service
 
     configure_logging(settings := flags.part(Settings))
+    if settings.permitted_hosts is None:  # a server's tasks are not its operator's own
+        settings = settings.model_copy(update={"permitted_hosts": []})
     parts = settings, flags.part(RunOptions), flags.part(ListenSettings)
     async with open_service(*parts, work=work) as service:
         obey_signals(service.working, service.drain)

@@ -52,6 +52,7 @@ class Attempt:
         self._open_journal(lease.attempt_id, logs[lease.attempt_id])
         log.info("taken over after %d turns", len(self.journal.log.turns))
         checkpoint = await asyncio.to_thread(checkpoints.unpack, packed)
+        self._services.meter.count("takeovers", type(checkpoint).__name__.lower())
         if isinstance(checkpoint, Played):
             return checkpoint
         self._playing, self._resumable = checkpoint, True
@@ -105,7 +106,8 @@ class Attempt:
         lease, task = self._lease, self._lease.task
         start = await list_files(sandbox, task.roots) if needs_files(task) else None
         self._playing = Playing(sandbox.handle, start, waited)
-        resumable = False
+        options = lease.run.options.for_task(task)
+        resumable = sandbox.backend.durable and self._services.roster.resumable(options)
         packed = checkpoints.pack(self._playing) if resumable else None
         attempt_id = await self._transact(checkpoints.begin, lease.hold, sandbox.handle, packed)
         self._open_journal(attempt_id, Log())

@@ -65,7 +65,8 @@ class Fleet:
         try:
             async with open_store(self._settings) as database:
                 while not self._draining.is_set():
-                    self._scale(await database.transact(queue.waiting, self._settings.model or ""))
+                    policy = self._settings.model or ""
+                    self._scale(await database.transact(queue.waiting, policy, self._only_run))
                     with suppress(TimeoutError):
                         await asyncio.wait_for(self._draining.wait(), TICK_SECONDS)
         finally:

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import secrets
 import socket
 import time
 from collections import Counter
@@ -13,6 +12,7 @@ from rollout.records.settings import Settings
 from rollout.runtime.episode import run_episode
 from rollout.runtime.logs import subject
 from rollout.runtime.presence import presence
+from rollout.runtime.sandboxes import reap, tend
 from rollout.runtime.services import Services
 from rollout.store import attempts, queue, runs
 from rollout.store.journal import Hold
@@ -32,7 +32,7 @@ class Worker:
     def __init__(self, settings: Settings, services: Services, only_run: str | None = None) -> None:
         self._settings, self._services, self._database = settings, services, services.database
         self._card = WorkerCard(
-            id=f"{socket.gethostname()}-{secrets.token_hex(4)}",
+            id=services.sandboxes.owner,
             host="" if only_run else socket.gethostname(),
             policy=services.policy.name,
             slots=settings.concurrency,
@@ -59,6 +59,7 @@ class Worker:
                 async with asyncio.timeout(FAREWELL_SECONDS):
                     await self._database.transact(queue.retire, self._card)
                     await self._services.meter.flush(self._database)
+                    await reap(self._services.sandboxes, self._database)
 
     def drain(self) -> None:
         """Claim no more, and end `run` once every episode has ended or been handed over."""
@@ -66,7 +67,8 @@ class Worker:
 
     async def _work(self) -> None:
         async with asyncio.TaskGroup() as self._tasks:
-            chores = [self._keep_leases(), self._claim(), self._report()]
+            tending = tend(self._services.sandboxes, self._database, self._card)
+            chores = [self._keep_leases(), self._claim(), self._report(), tending]
             running = [self._tasks.create_task(chore) for chore in chores]
             await self._draining.wait()
             async with self._claiming:

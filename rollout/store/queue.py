@@ -28,6 +28,7 @@ class WorkerCard:
     slots: int
     lease_seconds: float
     only_run: str | None = None
+    outside: bool = False  # it claims for a harness that runs elsewhere
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +43,22 @@ class Lease:
 
 async def claim(connection: Connection, worker: WorkerCard, limit: int) -> list[Lease]:
     """Take up to `limit` queued episodes, shared evenly among the policy's runs."""
-    wanted = select(runs).where(runs.c.policy == worker.policy, PLAYABLE)
-    if worker.only_run:
-        wanted = wanted.where(runs.c.name == worker.only_run)
-    rows = (await connection.execute(wanted.order_by(func.random()))).all()
+    found = await _playable(connection, worker.policy, worker.only_run, outside=worker.outside)
     leases: list[Lease] = []
-    for served, row in enumerate(rows):
-        if share := -((len(leases) - limit) // (len(rows) - served)):
-            run = Run.of(row)
+    for served, run in enumerate(found):
+        if share := -((len(leases) - limit) // (len(found) - served)):
             await admit(connection, run)
             leases += await _claim_from(connection, worker, run, share)
     return leases
+
+
+async def _playable(
+    connection: Connection, policy: str, name: str | None, *, outside: bool = False
+) -> list[Run]:
+    """In random order, so that no run is always the last to be served."""
+    wanted = select(runs).where(runs.c.policy == policy, PLAYABLE).order_by(func.random())
+    rows = await connection.execute(wanted.where(runs.c.name == name) if name else wanted)
+    return [run for run in map(Run.of, rows) if run.options.outside == outside]
 
 
 async def _claim_from(
@@ -135,10 +141,9 @@ async def drain_host(connection: Connection, host: str) -> int:
     return (await connection.execute(here.values(draining=True))).rowcount
 
 
-async def waiting(connection: Connection, policy: str) -> int:
+async def waiting(connection: Connection, policy: str, only_run: str | None) -> int:
     """How many of a policy's episodes a worker could claim now."""
-    playable = await connection.execute(select(runs).where(runs.c.policy == policy, PLAYABLE))
-    found = [Run.of(row) for row in playable]
+    found = await _playable(connection, policy, only_run)
     for run in found:
         await admit(connection, run)
     queued = select(func.count()).where(QUEUED, episodes.c.run_id.in_([run.id for run in found]))

@@ -10,7 +10,6 @@ metadata:
 spec:
   enableInTreeAutoscaling: true
   autoscalerOptions:
-    {{- include "rollout.unprivileged" . | nindent 4 }}
     env:
       - {name: RAY_AUTH_MODE, value: token}
       {{- include "rollout.secretVariable" (list "RAY_AUTH_TOKEN" (include "rollout.secret" .) "ray-token") | nindent 6 }}

@@ -30,3 +30,5 @@ class FleetSettings(Strict):
 class OperationsSettings(LogSettings, FleetSettings):
     drain_seconds: NonNegativeFloat = 10
     """How long a worker that is told to stop plays on before it hands its episodes over."""
+    rewind_horizon: NonNegativeInt | None = None
+    """Drop the token arrays of groups that were acknowledged more than this many steps ago."""
