@@ -77,13 +77,15 @@ def deploy(model, engine, database_url, tmp_path):
     """Starts a service on the test's engine and database, with settings and run defaults."""
     with ExitStack() as stack:
 
-        def start(**given):
+        def start(work=True, **given):
             defaults = {
                 key: given.pop(key) for key in given.keys() & RunOptions.model_fields.keys()
             }
             base = {"model": str(model), "engine": engine.url, "database_url": database_url}
             chosen = Settings(**base | {"home": tmp_path / "home"} | given)
-            service = stack.enter_context(background_service(chosen, RunOptions(**defaults)))
+            service = stack.enter_context(
+                background_service(chosen, RunOptions(**defaults), work=work)
+            )
             client = stack.enter_context(Client(service.grpc))
             return Deployment(service, client, engine, database_url)
 

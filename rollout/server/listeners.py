@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 import grpc
 from aiohttp import web
@@ -19,6 +20,7 @@ from rollout.server.audits import Audits
 from rollout.server.backend import Backend
 from rollout.server.batches import Batches
 from rollout.server.interceptor import Guard
+from rollout.server.metrics import serve_metrics
 from rollout.server.runs import Runs
 from rollout.server.sessions import Sessions
 from rollout.server.training import Training
@@ -43,7 +45,7 @@ FOR_ADMINS = {
 }
 SERVICES = FOR_TRAINERS | FOR_ADMINS
 # Every other route is for admins. The gateway checks each session's own key.
-HTTP_ROLES: dict[str, Role | None] = {"/healthz": None, gateway.PREFIX: None}
+HTTP_ROLES: dict[str, Role | None] = {"/healthz": None, "/metrics": "monitor", gateway.PREFIX: None}
 OPTIONS = (
     ("grpc.max_receive_message_length", MAX_TASK_BYTES + (4 << 20)),
     ("grpc.so_reuseport", 0),  # or a second server would share the port in silence
@@ -87,6 +89,7 @@ async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
     host, tls = await backend.gate.check_exposure(address), backend.gate.http_tls()
     application = web.Application(middlewares=[backend.gate.middleware(HTTP_ROLES)])
     application.router.add_get("/healthz", healthy)
+    application.router.add_get("/metrics", partial(serve_metrics, backend.database))
     mount_console(application, Console(backend.database, backend.gate.name_of))
     if backend.runtime:
         application.add_routes(gateway.routes(backend.runtime.outside.admit))

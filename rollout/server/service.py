@@ -16,6 +16,7 @@ from rollout.runtime.worker import Worker
 from rollout.server.access import Gate
 from rollout.server.backend import Backend
 from rollout.server.listeners import grpc_listener, http_listener
+from rollout.store.retention import keep_expiring
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,12 +53,16 @@ async def open_service(
         backend = Backend(settings, defaults, database, gate, services, teachers)
         grpc = await stack.enter_async_context(grpc_listener(backend, listen.grpc))
         http = await stack.enter_async_context(http_listener(backend, listen.http))
+        tasks = await stack.enter_async_context(asyncio.TaskGroup())
+        if settings.rewind_horizon is not None:
+            stack.callback(
+                tasks.create_task(keep_expiring(database, settings.rewind_horizon)).cancel
+            )
         working: asyncio.Future[None] = asyncio.Future()
         drain: Callable[[], object] = working.cancel
         if services and work:
             ray = settings.ray_address
             workers = Fleet(settings, only_run) if ray else Worker(settings, services, only_run)
-            tasks = await stack.enter_async_context(asyncio.TaskGroup())
             working, drain = tasks.create_task(workers.run()), workers.drain
             stack.callback(working.cancel)
         yield Service(backend, grpc, http, working, drain)

@@ -12,6 +12,7 @@ from rollout.records.run import new_run_name
 from rollout.records.task import Task
 from rollout.records.validation import validate
 from rollout.server.backend import Backend
+from rollout.server.permits import MAX_TASKS, check_permitted, check_shape
 from rollout.store import runs
 from rollout.v1.runs_pb2 import SubmitRequest
 
@@ -35,7 +36,8 @@ async def submit(backend: Backend, requests: AsyncIterator[SubmitRequest]) -> ru
             tasks = [_task(backend, text, f"task {number}", options) for number, text in numbered]
             tasks = await backend.services.grading.gradable(tasks, skip=options.skip_unsupported)
             await runs.add_tasks(connection, run, tasks)
-            count += len(tasks)
+            if (count := count + len(tasks)) > MAX_TASKS:
+                raise InvalidInput(f"a submission has at most {MAX_TASKS:,} tasks")
             teachers |= {task.teacher or options.teacher for task in tasks}
             if request.last:
                 break
@@ -64,6 +66,7 @@ def _task(backend: Backend, text: str, place: str, options: RunOptions) -> Task:
     task = validate(Task, fields | {"image": fields.get("image") or options.image}, place)
     if task.id is None:
         raise InvalidInput(f"{place}: 'id' is required")
+    check_permitted(task, backend.settings, place)
     try:
         backend.services.roster.check(backend.services.policy, options, task)
     except InvalidInput as error:
@@ -78,4 +81,5 @@ def _object(text: str, place: str) -> dict[str, object]:
         raise InvalidInput(f"{place}: not JSON: {error}") from None
     if not isinstance(value, dict):
         raise InvalidInput(f"{place}: not a JSON object")
+    check_shape(value, place)
     return value

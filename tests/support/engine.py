@@ -65,6 +65,8 @@ class ScriptedEngine:
     Each item of `faults` spoils one request: an HTTP status, or "reset" to drop the connection.
     """
 
+    host = "127.0.0.1"
+
     def __init__(self, tokenizer, script=None, *, max_context=32768, processed=True, port=0):
         self.tokenizer, self.script = tokenizer, script or in_order("Done.")
         self.max_context, self.processed, self.port = max_context, processed, port
@@ -86,9 +88,9 @@ class ScriptedEngine:
             self.application, access_log=None, handler_cancellation=True, shutdown_timeout=0.1
         )
         self.loop.run_until_complete(self._runner.setup())
-        site = web.TCPSite(self._runner, "127.0.0.1", self.port, backlog=4096)
+        site = web.TCPSite(self._runner, self.host, self.port, backlog=4096)
         self.loop.run_until_complete(site.start())
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        self.url = f"http://{self.host}:{self._runner.addresses[0][1]}"
         self._thread = threading.Thread(target=self.loop.run_forever, daemon=True)
         self._thread.start()
         return self

@@ -4,6 +4,7 @@ from rollout.records.settings.audit import AuditSettings
 from rollout.records.settings.engine import EngineSettings
 from rollout.records.settings.grading import GradingSettings
 from rollout.records.settings.operations import OperationsSettings
+from rollout.records.settings.permits import PermitSettings
 from rollout.records.settings.sandbox import SandboxSettings
 from rollout.records.settings.service import StoreSettings, WorkerSettings
 from rollout.records.settings.tools import ToolSettings
@@ -14,6 +15,7 @@ class Settings(
     AuditSettings,
     GradingSettings,
     OperationsSettings,
+    PermitSettings,
     ToolSettings,
     TrainingSettings,
     WorkerSettings,
