@@ -1,5 +1,6 @@
 """Pulls a run's batches, one call each."""
 
+import secrets
 from collections.abc import Callable, Iterator
 from itertools import chain
 from typing import Any
@@ -33,5 +34,8 @@ def pull(
             head.batch_id, episodes, sampling, head.policy_version, list(head.recalled), leases
         )
 
-    while batch := connection.call(one):
+    while True:
+        request.key = secrets.token_hex(8)
+        if not (batch := connection.call(one)):
+            return
         yield batch

@@ -86,7 +86,7 @@ class Teachers:
         renewing = asyncio.create_task(self._renew(unit))
         try:
             scores, top_k = {}, run.options.teacher_top_k
-            async for episode in read_samples(self._database, run, [unit]):
+            async for episode in read_samples(self._database, run, [unit], tool_calls=False):
                 arrays = [await teacher.score(each, top_k, unit.id) for each in episode.segments]
                 scores[int(episode.episode_id)] = encode_scores(arrays)
             await self._database.transact(scoring.finish, run, unit, scores)

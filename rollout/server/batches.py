@@ -1,5 +1,6 @@
 """The `Batches` service."""
 
+import secrets
 from collections.abc import AsyncIterator
 from typing import Any
 
@@ -26,8 +27,8 @@ class Batches(BatchesServicer):
             raise InvalidInput(f"'groups' must be from 1 to {MAX_GROUPS}")
         if not 0 < request.lease_seconds <= MAX_LEASE_SECONDS:
             raise InvalidInput(f"'lease_seconds' must be over 0 and at most {MAX_LEASE_SECONDS}")
-        if not request.consumer.isprintable():
-            raise InvalidInput("'consumer' must be printable text")
+        if not (names := request.consumer + request.key).isprintable() or len(names) > 512:
+            raise InvalidInput("'consumer' and 'key' must be short, printable text")
         run = await self._database.transact(runs.find, request.run)
         if run.options.evaluation:
             raise Conflict(f"the run '{run.name}' is an evaluation; read it with `episodes`")
@@ -41,7 +42,10 @@ class Batches(BatchesServicer):
             recalled=list(dict.fromkeys(each.episode_id for each in recalls)),
         )
         yield pb.PullResponse(head=head)
-        async for parts in packed(read_samples(self._database, run, leased.units)):
+        calls = not request.without_tool_calls
+        async for parts in packed(
+            read_samples(self._database, run, leased.units, tool_calls=calls)
+        ):
             yield pb.PullResponse(parts=parts)
 
     async def Ack(self, request: pb.AckRequest, context: Any) -> pb.Done:
@@ -58,11 +62,11 @@ class Batches(BatchesServicer):
     async def _wait_for_lease(
         self, run: runs.Run, request: pb.PullRequest
     ) -> delivery.Leased | None:
+        terms = (request.groups, request.lease_seconds, request.consumer)
+        key = request.key or secrets.token_hex(8)
         with self._database.signals.subscribe(run_topic(run.id)) as waiter:
             while True:
-                result = await self._database.transact(
-                    delivery.lease, run, request.groups, request.lease_seconds, request.consumer
-                )
+                result = await self._database.transact(delivery.lease, run, *terms, key)
                 if result != "wait":
                     return None if result == "exhausted" else result
                 await waiter.changed()

@@ -24,10 +24,12 @@ class Leased:
 
 
 async def lease(
-    connection: Connection, run: Run, size: int, seconds: float, consumer: str
+    connection: Connection, run: Run, size: int, seconds: float, consumer: str, key: str
 ) -> Leased | Literal["wait", "exhausted"]:
     """Lease the oldest `size` units, or fewer once the run will make no more."""
     await serialise(connection, run.id)
+    lost = update(batches).where(batches.c.key == key, batches.c.run_id == run.id)
+    await connection.execute(lost.values(expires=func.now()))
     version = await policies.current_version(connection, run.policy)
     limit, rule = run.options.max_staleness, run.options.stragglers
     oldest_allowed = 0 if limit is None else version - limit
@@ -58,6 +60,7 @@ async def lease(
     new = insert(batches).values(
         run_id=run.id,
         consumer=consumer,
+        key=key,
         size=len(ids),
         version=version,
         staleness=version - min(ages),

@@ -1,5 +1,7 @@
 """The map from the labels that engines give their weights to integer versions."""
 
+from collections.abc import Collection
+
 from sqlalchemy import ColumnElement, func, insert, select
 
 from rollout.records.errors import Conflict
@@ -34,6 +36,11 @@ async def version_of(connection: Connection, policy: str, label: str) -> Version
         return known
     await lock(connection, policy)
     return await _newest(connection, labelled) or await add(connection, policy, Weights(label))
+
+
+async def labels(connection: Connection, policy: str, numbers: Collection[int]) -> dict[int, str]:
+    rows = select(versions).where(versions.c.policy == policy, versions.c.version.in_(numbers))
+    return {row.version: row.label for row in await connection.execute(rows)}
 
 
 async def add(

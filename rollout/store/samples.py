@@ -36,10 +36,10 @@ class _Stored:
 
 
 async def read_samples(
-    database: Database, run: Run, units: Sequence[Unit]
+    database: Database, run: Run, units: Sequence[Unit], *, tool_calls: bool
 ) -> AsyncIterator[Episode]:
     for page in _pages(units):
-        stored = await database.transact(_read, page)
+        stored = await database.transact(_read, page, tool_calls)
         for unit, sample in page:
             yield _episode(run, unit, sample, stored)
 
@@ -63,7 +63,7 @@ def _pages(units: Sequence[Unit]) -> Iterator[Page]:
         yield page
 
 
-async def _read(connection: Connection, page: Page) -> _Stored:
+async def _read(connection: Connection, page: Page, tool_calls: bool) -> _Stored:
     ended = [sample.episode_id for _, sample in page if not sample.window]
     outcomes = select(episodes.c.id, episodes.c.outcome).where(episodes.c.id.in_(ended))
     scores = {}
@@ -73,7 +73,12 @@ async def _read(connection: Connection, page: Page) -> _Stored:
         scores = {(unit, episode): data for unit, episode, data in await connection.execute(rows)}
     return _Stored(
         {row.id: row.outcome for row in await connection.execute(outcomes)},
-        await read_logs(connection, {sample.attempt_id for _, sample in page}, exchanges=False),
+        await read_logs(
+            connection,
+            {sample.attempt_id for _, sample in page},
+            exchanges=False,
+            results=tool_calls,
+        ),
         scores,
     )
 
@@ -95,6 +100,7 @@ def _episode(run: Run, unit: Unit, sample: Sample, stored: _Stored) -> Episode:
         episode_id=str(sample.episode_id),
         task_id=unit.task_id,
         group_id=group,
+        domain=unit.domain,
         status=outcome.ending.status,
         reward=sample.reward,
         answer=outcome.ending.answer,

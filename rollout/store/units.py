@@ -14,7 +14,7 @@ from rollout.store.database import Connection
 from rollout.store.runs import Run
 from rollout.store.schema.delivery import recalls, units
 from rollout.store.schema.episodes import episodes
-from rollout.store.schema.runs import groups
+from rollout.store.schema.runs import groups, tasks
 from rollout.store.signals import QUEUE, notify, run_topic
 
 SCORES = "scores"  # the topic of units that wait for a teacher
@@ -27,6 +27,7 @@ class Unit:
     id: int
     group_id: int
     task_id: str
+    domain: str
     teacher: str | None
     samples: list[Sample]
     state: UnitState
@@ -39,12 +40,16 @@ async def serialise(connection: Connection, run_id: int) -> None:
 
 
 async def read_units(connection: Connection, which: ColumnElement[bool]) -> list[Unit]:
+    its_task = (tasks.c.run_id == groups.c.run_id) & (tasks.c.position == groups.c.position)
     rows = await connection.execute(
-        select(units, groups.c.task_id).join(groups).where(which).order_by(units.c.id)
+        select(units, groups.c.task_id, tasks.c.domain)
+        .select_from(units.join(groups).join(tasks, its_task))
+        .where(which)
+        .order_by(units.c.id)
     )
     return [
         Unit(
-            *(row.id, row.group_id, row.task_id, row.teacher),
+            *(row.id, row.group_id, row.task_id, row.domain, row.teacher),
             *(decode_samples(row.samples), row.state, row.batch_id),
         )
         for row in rows

@@ -122,14 +122,15 @@ class Publisher:
         await self._locked(change)
 
     async def _locked(self, change: Callable[[Connection, Version], Awaitable[Version]]) -> int:
-        async def transaction(connection: Connection) -> Version:
-            await policies.lock(connection, self._policy)
-            current = await policies.current(connection, self._policy)
-            return await change(connection, current or Version(-1, Weights(INVALID)))
+        async def transaction() -> Version:
+            async with self._database.long_transaction() as connection:
+                await policies.lock(connection, self._policy)
+                current = await policies.current(connection, self._policy)
+                return await change(connection, current or Version(-1, Weights(INVALID)))
 
         try:
             # A caller that gives up must not leave the engines paused.
-            return (await asyncio.shield(self._database.transact(transaction))).number
+            return (await asyncio.shield(transaction())).number
         finally:
             self._versions.forget()
 

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from rollout.v1 import episode_pb2 as rollout_dot_v1_dot_episode__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18rollout/v1/batches.proto\x12\nrollout.v1\x1a\x18rollout/v1/episode.proto\"S\n\x0bPullRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0e\n\x06groups\x18\x02 \x01(\x05\x12\x15\n\rlease_seconds\x18\x03 \x01(\x01\x12\x10\n\x08\x63onsumer\x18\x04 \x01(\t\"T\n\x0cPullResponse\x12#\n\x04head\x18\x01 \x01(\x0b\x32\x15.rollout.v1.BatchHead\x12\x1f\n\x05parts\x18\x02 \x03(\x0b\x32\x10.rollout.v1.Part\"^\n\tBatchHead\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x03\x12\x15\n\rsampling_json\x18\x02 \x01(\t\x12\x16\n\x0epolicy_version\x18\x03 \x01(\x05\x12\x10\n\x08recalled\x18\x04 \x03(\t\":\n\nAckRequest\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x03\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x07\n\x05_step\"7\n\x0cRenewRequest\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x03\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\"\x06\n\x04\x44one2\xac\x01\n\x07\x42\x61tches\x12;\n\x04Pull\x12\x17.rollout.v1.PullRequest\x1a\x18.rollout.v1.PullResponse0\x01\x12/\n\x03\x41\x63k\x12\x16.rollout.v1.AckRequest\x1a\x10.rollout.v1.Done\x12\x33\n\x05Renew\x12\x18.rollout.v1.RenewRequest\x1a\x10.rollout.v1.Doneb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18rollout/v1/batches.proto\x12\nrollout.v1\x1a\x18rollout/v1/episode.proto\"|\n\x0bPullRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\x0e\n\x06groups\x18\x02 \x01(\x05\x12\x15\n\rlease_seconds\x18\x03 \x01(\x01\x12\x10\n\x08\x63onsumer\x18\x04 \x01(\t\x12\x0b\n\x03key\x18\x05 \x01(\t\x12\x1a\n\x12without_tool_calls\x18\x06 \x01(\x08\"T\n\x0cPullResponse\x12#\n\x04head\x18\x01 \x01(\x0b\x32\x15.rollout.v1.BatchHead\x12\x1f\n\x05parts\x18\x02 \x03(\x0b\x32\x10.rollout.v1.Part\"^\n\tBatchHead\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x03\x12\x15\n\rsampling_json\x18\x02 \x01(\t\x12\x16\n\x0epolicy_version\x18\x03 \x01(\x05\x12\x10\n\x08recalled\x18\x04 \x03(\t\":\n\nAckRequest\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x03\x12\x11\n\x04step\x18\x02 \x01(\x03H\x00\x88\x01\x01\x42\x07\n\x05_step\"7\n\x0cRenewRequest\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x03\x12\x15\n\rlease_seconds\x18\x02 \x01(\x01\"\x06\n\x04\x44one2\xac\x01\n\x07\x42\x61tches\x12;\n\x04Pull\x12\x17.rollout.v1.PullRequest\x1a\x18.rollout.v1.PullResponse0\x01\x12/\n\x03\x41\x63k\x12\x16.rollout.v1.AckRequest\x1a\x10.rollout.v1.Done\x12\x33\n\x05Renew\x12\x18.rollout.v1.RenewRequest\x1a\x10.rollout.v1.Doneb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,17 +33,17 @@ _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'rollout.v1.batches_pb2', _g
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_PULLREQUEST']._serialized_start=66
-  _globals['_PULLREQUEST']._serialized_end=149
-  _globals['_PULLRESPONSE']._serialized_start=151
-  _globals['_PULLRESPONSE']._serialized_end=235
-  _globals['_BATCHHEAD']._serialized_start=237
-  _globals['_BATCHHEAD']._serialized_end=331
-  _globals['_ACKREQUEST']._serialized_start=333
-  _globals['_ACKREQUEST']._serialized_end=391
-  _globals['_RENEWREQUEST']._serialized_start=393
-  _globals['_RENEWREQUEST']._serialized_end=448
-  _globals['_DONE']._serialized_start=450
-  _globals['_DONE']._serialized_end=456
-  _globals['_BATCHES']._serialized_start=459
-  _globals['_BATCHES']._serialized_end=631
+  _globals['_PULLREQUEST']._serialized_end=190
+  _globals['_PULLRESPONSE']._serialized_start=192
+  _globals['_PULLRESPONSE']._serialized_end=276
+  _globals['_BATCHHEAD']._serialized_start=278
+  _globals['_BATCHHEAD']._serialized_end=372
+  _globals['_ACKREQUEST']._serialized_start=374
+  _globals['_ACKREQUEST']._serialized_end=432
+  _globals['_RENEWREQUEST']._serialized_start=434
+  _globals['_RENEWREQUEST']._serialized_end=489
+  _globals['_DONE']._serialized_start=491
+  _globals['_DONE']._serialized_end=497
+  _globals['_BATCHES']._serialized_start=500
+  _globals['_BATCHES']._serialized_end=672
 # @@protoc_insertion_point(module_scope)

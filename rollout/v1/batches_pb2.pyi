@@ -21,6 +21,8 @@ class PullRequest(google.protobuf.message.Message):
     GROUPS_FIELD_NUMBER: builtins.int
     LEASE_SECONDS_FIELD_NUMBER: builtins.int
     CONSUMER_FIELD_NUMBER: builtins.int
+    KEY_FIELD_NUMBER: builtins.int
+    WITHOUT_TOOL_CALLS_FIELD_NUMBER: builtins.int
     run: builtins.str
     groups: builtins.int
     """Whole groups, or reward windows, per batch. Only a run's last batch has fewer.
@@ -29,6 +31,12 @@ class PullRequest(google.protobuf.message.Message):
     lease_seconds: builtins.float
     consumer: builtins.str
     """Names one trainer process. It is recorded with the acknowledgement."""
+    key: builtins.str
+    """Optional random text. A pull that is repeated with it, because its reply was lost, first ends
+    the lease of the batch that it was given.
+    """
+    without_tool_calls: builtins.bool
+    """Leaves out the text of tool calls, which takes as long to read as the arrays."""
     def __init__(
         self,
         *,
@@ -36,8 +44,10 @@ class PullRequest(google.protobuf.message.Message):
         groups: builtins.int = ...,
         lease_seconds: builtins.float = ...,
         consumer: builtins.str = ...,
+        key: builtins.str = ...,
+        without_tool_calls: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["consumer", b"consumer", "groups", b"groups", "lease_seconds", b"lease_seconds", "run", b"run"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["consumer", b"consumer", "groups", b"groups", "key", b"key", "lease_seconds", b"lease_seconds", "run", b"run", "without_tool_calls", b"without_tool_calls"]) -> None: ...
 
 global___PullRequest = PullRequest
 

@@ -26,6 +26,7 @@ batches = Table(
     identity(),
     belongs_to("runs", index=True),
     Column("consumer", Text, nullable=False),
+    Column("key", Text, index=True, comment="of the pull that formed it"),
     Column("size", Integer, nullable=False, comment="units"),
     Column("version", Integer, nullable=False, comment="of the policy when it was formed"),
     Column("staleness", Integer, nullable=False, comment="of its oldest token"),
