@@ -1,7 +1,7 @@
 BIN := .venv/bin
 FAST := not (docker or kubernetes or vllm or slow)
 
-.PHONY: install demo lint format generate test test-all
+.PHONY: install demo learn lint format generate test test-all
 
 install:
 	@scripts/system-packages.sh
@@ -13,6 +13,9 @@ install:
 
 demo: install
 	$(BIN)/python examples/demo.py
+
+learn: install
+	$(BIN)/python examples/learn.py
 
 lint: install
 	$(BIN)/ruff check

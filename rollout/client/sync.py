@@ -119,15 +119,21 @@ class Run(RunControls):
         *_, last = self.watch()
         return last
 
-    def batches(self, groups: int = 1, lease_seconds: float = 600) -> Stream[Batch]:
+    def batches(
+        self, groups: int = 1, lease_seconds: float = 600, *, tool_calls: bool = True
+    ) -> Stream[Batch]:
         """Batches of whole groups, until the run has no more. Acknowledge each once it is used.
 
         Leases are renewed while this client is open; `lease_seconds` is how long a batch waits for
-        a trainer that has died.
+        a trainer that has died. Without `tool_calls`, episodes lack them and arrive sooner.
         """
         leases, self.client.last_pulled = self.client.leases, self.name
         request = PullRequest(
-            run=self.name, groups=groups, lease_seconds=lease_seconds, consumer=leases.consumer
+            run=self.name,
+            groups=groups,
+            lease_seconds=lease_seconds,
+            consumer=leases.consumer,
+            without_tool_calls=not tool_calls,
         )
         return Stream(partial(pull, self.client.connection, leases, request))
 

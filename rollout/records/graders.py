@@ -6,9 +6,16 @@ from pydantic import Field
 
 from rollout.records.command_graders import ScriptGrader, TestsGrader
 from rollout.records.custom_grader import CustomGrader
+from rollout.records.metric import MetricGrader
 from rollout.records.output_graders import AnswerGrader, FilesGrader, JudgeGrader
 
 Grader = Annotated[
-    TestsGrader | ScriptGrader | AnswerGrader | FilesGrader | JudgeGrader | CustomGrader,
+    TestsGrader
+    | ScriptGrader
+    | AnswerGrader
+    | FilesGrader
+    | JudgeGrader
+    | MetricGrader
+    | CustomGrader,
     Field(discriminator="kind"),
 ]

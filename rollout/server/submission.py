@@ -11,6 +11,7 @@ from rollout.records.options import RunOptions
 from rollout.records.run import new_run_name
 from rollout.records.task import Task
 from rollout.records.validation import validate
+from rollout.runtime.experiments import check_experiments
 from rollout.server.backend import Backend
 from rollout.server.permits import MAX_TASKS, check_permitted, check_shape
 from rollout.store import runs
@@ -69,6 +70,7 @@ def _task(backend: Backend, text: str, place: str, options: RunOptions) -> Task:
     check_permitted(task, backend.settings, place)
     try:
         backend.services.roster.check(backend.services.policy, options, task)
+        check_experiments(options, task)
     except InvalidInput as error:
         raise InvalidInput(f"{place}: {error}") from None
     return task

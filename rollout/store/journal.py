@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import case, null, select
+from sqlalchemy import case, null, select, true
 
 from rollout.records.errors import LeaseLost
 from rollout.records.log import Log, ToolResult, Turn
@@ -115,13 +115,17 @@ class Journal:
 
 
 async def read_logs(
-    connection: Connection, attempt_ids: Collection[int], *, exchanges: bool = True
+    connection: Connection,
+    attempt_ids: Collection[int],
+    *,
+    exchanges: bool = True,
+    results: bool = True,
 ) -> defaultdict[int, Log]:
-    """Logs by attempt. Without `exchanges`, the turns' text is left unread."""
+    """Logs by attempt. Without `exchanges`, the turns' text is left unread; so too `results`."""
     body = log.c.body if exchanges else case((log.c.part > 0, log.c.body), else_=null())
     rows = await connection.execute(
         select(log.c.attempt_id, log.c.agent, log.c.turn, log.c.part, log.c.arrays, body)
-        .where(log.c.attempt_id.in_(attempt_ids))
+        .where(log.c.attempt_id.in_(attempt_ids), true() if results else log.c.part == 0)
         .order_by(log.c.attempt_id, log.c.agent, log.c.turn, log.c.part)
     )
     logs: defaultdict[int, Log] = defaultdict(Log)

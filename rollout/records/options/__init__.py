@@ -10,5 +10,13 @@ from rollout.records.options.schedule import ScheduleOptions
 
 
 class RunOptions(
-    Sampling, AgentOptions, ContextOptions, SubagentOptions, HarnessOptions, ScheduleOptions, AuditOptions, SkipOptions):
+    Sampling,
+    AgentOptions,
+    ContextOptions,
+    SubagentOptions,
+    HarnessOptions,
+    ScheduleOptions,
+    AuditOptions,
+    SkipOptions,
+):
     """All that a run decides for itself. A server's own values are the defaults of its runs."""
