@@ -32,6 +32,7 @@ from rollout.store.schema.runs import UNFINISHED, groups, runs, tasks
 from rollout.store.signals import QUEUE, notify
 
 LOOKAHEAD = 1024
+MAX_UNPULLED = 4096  # units
 
 # A condition on `runs`: workers should admit its groups and claim its episodes.
 PLAYABLE = (
@@ -54,9 +55,11 @@ async def admit(connection: Connection, run: Run) -> None:
     if row.next_task < row.task_count:
         await _plan(connection, run, row.next_task, row.task_count)
     version = await policies.current_version(connection, run.policy)
-    room = max(LOOKAHEAD // 2 // run.options.samples, 1)
     if (staleness := run.options.max_staleness) is not None:
-        room = min(room, await _fresh_room(connection, run, version, staleness))
+        room = await _fresh_room(connection, run, version, staleness)
+    else:
+        room = await _room_ahead_of_trainer(connection, run)
+    room = min(room, max(LOOKAHEAD // 2 // run.options.samples, 1))
     while room > 0 and (opened := await _open_groups(connection, run, version, room)):
         room -= opened
 
@@ -88,6 +91,14 @@ async def _fresh_room(connection: Connection, run: Run, version: int, staleness:
     batches = staleness + cast(func.coalesce(paces.c.served, -1) < version, Integer)
     room = batches * paces.c.batch_size - playing.scalar_subquery() - played.scalar_subquery()
     return await connection.scalar(select(room).where(paces.c.run_id == run.id)) or 0
+
+
+async def _room_ahead_of_trainer(connection: Connection, run: Run) -> int:
+    """Once a trainer has pulled, a run of many epochs must not outrun it and fill the disk."""
+    played = select(func.count()).where(units.c.run_id == run.id, FREE | SCORING).scalar_subquery()
+    room = select(func.greatest(MAX_UNPULLED, 4 * paces.c.batch_size) - played)
+    found = await connection.scalar(room.where(paces.c.run_id == run.id, paces.c.batch_size > 0))
+    return LOOKAHEAD if found is None else found
 
 
 async def _plan(connection: Connection, run: Run, start: int, end: int) -> None:

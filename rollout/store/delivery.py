@@ -71,8 +71,7 @@ async def lease(
     await connection.execute(
         update(units).where(units.c.id.in_(ids)).values(batch_id=batch_id, late=late)
     )
-    if limit is not None:
-        await admission.set_pace(connection, run, batch_size=size, served=version)
+    await admission.set_pace(connection, run, batch_size=size, served=version)
     return Leased(batch_id, version, await read_units(connection, units.c.batch_id == batch_id))
 
 

@@ -1,5 +1,7 @@
 import time
 
+from rollout.store import admission
+from tests.support.service import eventually
 from tests.support.training import task_ids, tasks
 
 
@@ -39,3 +41,15 @@ def test_a_paused_run_starts_nothing(deployment):
     assert (len(deployment.engine.log), run.accounts().paused) == (1, True)
     run.resume()
     assert run.wait().completed == 2
+
+
+def test_play_waits_for_a_trainer_that_has_fallen_far_behind(deployment, monkeypatch):
+    monkeypatch.setattr(admission, "MAX_UNPULLED", 4)
+    monkeypatch.setattr(admission, "LOOKAHEAD", 2)
+    run = deployment.client.submit(tasks(1), epochs=1000, tools=[])
+    next(run.batches())
+    eventually(lambda: run.status().completed >= 5)
+    eventually(lambda: not run.status().running)
+    settled = run.status().completed
+    time.sleep(0.3)
+    assert run.status().completed == settled < 50
