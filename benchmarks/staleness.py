@@ -90,7 +90,7 @@ def measure(staleness: int) -> str:
     with tempfile.TemporaryDirectory() as temporary:
         home, engine, formed = Path(temporary), SimulatedEngine(), []
         weights = checkpoint(home / "checkpoints" / "latest", "any")
-        settings = Settings(model=str(make_model(home / "model")), home=home, concurrency=2 * SLOTS)
+        settings = Settings(model=str(make_model(home / "model")), home=home, concurrency=SLOTS)
         with (
             background_service(settings, engine=engine) as service,
             rollout.Client(service.grpc) as client,
