@@ -14,15 +14,15 @@ from rollout.gateway.outside import OutsideSessions
 from rollout.grading.kit import open_kit
 from rollout.records.settings import Settings
 from rollout.records.settings.service import StoreSettings
-from rollout.runtime.sandboxes import make_pool
 from rollout.runtime.experiments import Experiments
-from rollout.tools.tool import tool
+from rollout.runtime.sandboxes import make_pool
 from rollout.runtime.services import Services
 from rollout.store.database import Database, open_database
 from rollout.store.embedded import embedded_postgres
 from rollout.store.journal import LogWriter
 from rollout.tokens.model import load_chat_model
 from rollout.tokens.policy import open_policy
+from rollout.tools.tool import tool
 
 
 @asynccontextmanager
@@ -67,6 +67,12 @@ async def open_services(
             grading=await stack.enter_async_context(open_kit(settings, pool, extensions)),
             extensions=extensions,
             roster=await stack.enter_async_context(
-                open_roster(settings, database, extensions, tools=[tool(Experiments(database).run_experiment)], agents=HARNESSES)
+                open_roster(
+                    settings,
+                    database,
+                    extensions,
+                    tools=[tool(Experiments(database).run_experiment)],
+                    agents=HARNESSES,
+                )
             ),
         )
