@@ -11,7 +11,7 @@ from rollout.exports.native import HEAD_FIELDS, native_row
 from rollout.records.episode import Episode, Usage
 
 ROW_GROUP_TOKENS = 4_000_000
-ROW_GROUP_EPISODES = 10_000
+ROW_GROUP_EPISODES = 2_000
 
 SEGMENT = {
     "agent": pa.string(),
