@@ -77,7 +77,7 @@ class VllmEngine:
         narrow = await self._inspect(probe, top_k=8)
         masks = processed = narrow.sampling_mask is not None  # vLLM has masks only in that mode
         if not masks:
-            hot = await self._inspect(probe, temperature=4.0)
+            hot = await self._inspect(probe, temperature=2.0)
             processed = abs(max(_logprobs(narrow).values()) - max(_logprobs(hot).values())) > 0.25
         label = narrow.weight_versions[-1].version if narrow.weight_versions else INITIAL
         return Capabilities(limit, processed, label, sampling_masks=masks)

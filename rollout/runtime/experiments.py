@@ -57,7 +57,7 @@ class Experiments:
             note, reward = "the command failed", metric.ERROR
         else:
             with suppress(OSError):
-                content = await call.sandbox.read(path)
+                content = await call.sandbox.read(path, limit=metric.MAX_BYTES)
             try:
                 score = await asyncio.to_thread(metric.score_submission, grader, content)
             except metric.InvalidSubmission as problem:

@@ -7,6 +7,7 @@ import numpy as np
 from trl.trainer.async_grpo_trainer import AsyncRolloutLoop, Rollout, TurnRecord
 
 from rollout.client.sync import Client
+from rollout.records.errors import InvalidInput
 from rollout.records.segment import Segment
 from rollout.tasks import TaskSource, read_tasks
 from rollout.trainers.player import Player, prompt_length
@@ -20,6 +21,8 @@ class ServiceLoop(AsyncRolloutLoop):  # type: ignore[misc]
     options: dict[str, Any] = {}
 
     async def setup(self) -> None:
+        if self.config.score_centering:
+            raise InvalidInput("episodes have no top logprobs; set score_centering=False")
         self._tasks = {task.id: task for task in read_tasks(self.tasks)}
         self._client = Client(self.address)
         self._player = Player(self._client)

@@ -90,7 +90,12 @@ def test_the_asynchronous_loop_turns_episodes_into_samples(deployment, model, tm
     engine.faults.append(400)  # one episode of the first group is lost
     shared = [multiprocessing.Value(kind, value) for kind, value in [("i", 0), ("d", 1), ("d", 0)]]
     config = AsyncGRPOConfig(
-        tmp_path, num_generations=3, vllm_server_base_url=engine.url, use_cpu=True, bf16=False
+        tmp_path,
+        num_generations=3,
+        score_centering=False,
+        vllm_server_base_url=engine.url,
+        use_cpu=True,
+        bf16=False,
     )
     tokenizer, signals = (
         AutoTokenizer.from_pretrained(model),
@@ -102,7 +107,8 @@ def test_the_asynchronous_loop_turns_episodes_into_samples(deployment, model, tm
         try:
             eventually(lambda: buffer.qsize() >= 2 or running.done())
         finally:
-            loop._loop.call_soon_threadsafe(loop._stop_event.set)
+            if not running.done():
+                loop._loop.call_soon_threadsafe(loop._stop_event.set)
         running.result()
     samples = [buffer.get_nowait() for _ in range(buffer.qsize())]
     assert sorted(each.advantage for each in samples) == pytest.approx([-1, 1])

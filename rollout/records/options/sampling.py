@@ -6,7 +6,7 @@ from rollout.records.validation import Strict
 
 
 class Sampling(Strict):
-    temperature: NonNegativeFloat = Field(default=1.0, le=100)
+    temperature: NonNegativeFloat = Field(default=1.0, le=2)
     """Sampling temperature; 0 is greedy."""
     max_tokens: PositiveInt = 4096
     """The most tokens in one reply."""
