@@ -19,6 +19,7 @@ from sandboxes.sandbox import Sandbox
 
 MAX_BYTES = 256 << 20
 MAX_FILES = 200_000
+ROOTS_PER_CALL = 200
 IGNORED = (".git", "__pycache__")  # either could make the grader run what the files do not say
 CLOCK = "/proc/self/stat"  # new for each process, so its times are the box's present
 TICK_SECONDS = 0.011  # file times advance in steps of up to 10 ms
@@ -106,11 +107,15 @@ async def take_delta(
 
 
 async def take_files(sandbox: Sandbox, paths: Sequence[str]) -> Delta:
-    """The files and folders at these paths, changed or not."""
-    roots = {sandbox.resolve(path) for path in paths}
-    listing = await tree.records(sandbox, *roots, *tree.pruning(sandbox))
-    found = await _collect(sandbox, set(tree.split(listing)))
-    return Delta.of(each for each in _confined(found, roots, set()) if not each[0].issym())
+    """What is at and under these paths, changed or not."""
+    roots = sorted({sandbox.resolve(path) for path in paths})
+    listed: set[bytes] = set()
+    for at in range(0, len(roots), ROOTS_PER_CALL):
+        some = roots[at : at + ROOTS_PER_CALL]
+        listed.update(tree.split(await tree.records(sandbox, *some, *tree.pruning(sandbox))))
+    found = await _collect(sandbox, listed)
+    links = [each for each in found if each[0].issym() and each[0].name in roots]
+    return await asyncio.to_thread(Delta.of, [*links, *_confined(found, set(roots), set())])
 
 
 async def apply_delta(sandbox: Sandbox, delta: Delta) -> None:

@@ -12,12 +12,14 @@ from typing import NamedTuple
 from sandboxes.backends.local import SYSTEM
 from sandboxes.errors import SandboxWrecked
 from sandboxes.sandbox import Sandbox
+from sandboxes.shell import STATE
 
 LIST = Path(__file__).with_name("list.sh").read_text()
-PACK = "xargs -0 tar -cf - --no-recursion 2>/dev/null"
+# GNU's tar would read a backslash in a name as an escape; busybox's refuses the option.
+PACK = "TAR_OPTIONS=--no-unquote xargs -0 tar -cf - --no-recursion 2>/dev/null"
 END = b"//\n"
 RECORD = re.compile(rb"(\S{10})\|(\d{1,19})\|(-?\d{1,19})\|([^|]*) \d+\|(/[^\0]*)")
-NOT_FILES = ("/proc", "/sys", "/dev", "/tmp/.shell", "/run/streams")
+NOT_FILES = ("/proc", "/sys", "/dev", STATE, "/run/streams")
 BATCH_MB = 32
 
 
@@ -115,7 +117,7 @@ async def _read_large(sandbox: Sandbox, file: Entry) -> bytes:
 
 async def extract(sandbox: Sandbox, tar: bytes) -> None:
     """Extract an archive of any size over the root folder, with its members' exact modes."""
-    staged, step = f"/tmp/.shell/{secrets.token_hex(8)}.tar", BATCH_MB << 20
+    staged, step = f"/tmp/{secrets.token_hex(8)}.tar", BATCH_MB << 20
     if len(tar) > step:
         for at in range(0, len(tar), step):
             write = 'dd of="$1" bs=1048576 seek="$2"'
