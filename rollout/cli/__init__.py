@@ -18,6 +18,7 @@ COMMANDS = {
     "delete": "Remove a run and all that is stored for it.",
     "token": "Create, list and revoke access tokens.",
     "export": "Write a run's episodes to a file.",
+    "download": "Get an episode's diff, changed files or artifacts.",
     "report": "Show a run's mean reward and pass@k, or compare two runs.",
     "select": "Keep the tasks whose pass rate in a run is in a range.",
     "tasks": "Read a task file and list it.",

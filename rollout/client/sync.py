@@ -12,6 +12,7 @@ from rollout.client.admin import Admin
 from rollout.client.audits import Audits
 from rollout.client.batch import Batch
 from rollout.client.connection import Connection, Stream
+from rollout.client.files import What, download
 from rollout.client.leases import Leases
 from rollout.client.pull import pull
 from rollout.client.sessions import open_session, sessions
@@ -69,6 +70,10 @@ class Client(Publishing):
         run = Run(self, name)
         run.status()
         return run
+
+    def download(self, episode_id: str, what: What = "diff") -> bytes:
+        """An episode's unified diff, or a tar archive of its changed files or its artifacts."""
+        return download(self.connection, episode_id, what)
 
     def runs(self) -> list[RunStatus]:
         found = self.connection.call(lambda: list(self.stub.List(pb.ListRequest())))

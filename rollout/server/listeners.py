@@ -19,6 +19,7 @@ from rollout.server.admin import Admin
 from rollout.server.audits import Audits
 from rollout.server.backend import Backend
 from rollout.server.batches import Batches
+from rollout.server.files import Files
 from rollout.server.interceptor import Guard
 from rollout.server.metrics import serve_metrics
 from rollout.server.runs import Runs
@@ -28,12 +29,14 @@ from rollout.v1 import (
     admin_pb2_grpc,
     audits_pb2_grpc,
     batches_pb2_grpc,
+    files_pb2_grpc,
     runs_pb2_grpc,
     sessions_pb2_grpc,
     training_pb2_grpc,
 )
 
 FOR_TRAINERS = {
+    "rollout.v1.Files": (Files, files_pb2_grpc.add_FilesServicer_to_server),
     "rollout.v1.Runs": (Runs, runs_pb2_grpc.add_RunsServicer_to_server),
     "rollout.v1.Batches": (Batches, batches_pb2_grpc.add_BatchesServicer_to_server),
     "rollout.v1.Sessions": (Sessions, sessions_pb2_grpc.add_SessionsServicer_to_server),
