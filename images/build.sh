@@ -1,13 +1,13 @@
 #!/usr/bin/env bash
 # Builds PREFIX/service:TAG and PREFIX/sandbox:TAG.
 #
-#   [BASE=IMAGE] [PYTHON_VERSION=3.12] images/build.sh [PREFIX [TAG]]
+#   [BASE=IMAGE] [PYTHON_VERSION=3.12] [EXTRAS=ray,mcp] images/build.sh [PREFIX [TAG]]
 #
 # PYTHON_VERSION is that of the base image: wheels are fetched for it.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-prefix=${1:-rollout} tag=${2:-0.1.0} python=${PYTHON:-.venv/bin/python}
+prefix=${1:-rollout} tag=${2:-0.1.0} python=${PYTHON:-.venv/bin/python} extras=${EXTRAS:-ray}
 wheels=$(mktemp -d)
 trap 'rm -r "$wheels"' EXIT
 
@@ -19,12 +19,12 @@ download() {
 
 build() {
     docker build -q -f - -t "$prefix/$1:$tag" \
-        ${BASE:+--build-arg "BASE=$BASE"} --build-arg INDEX=--no-index "$wheels/$1" \
-        <"images/$1.Dockerfile"
+        ${BASE:+--build-arg "BASE=$BASE"} --build-arg INDEX=--no-index \
+        --build-arg "EXTRAS=$extras" "$wheels/$1" <"images/$1.Dockerfile"
 }
 
 "$python" -m pip wheel -q --no-deps -w "$wheels/service" .
-download service "$(echo "$wheels"/service/*.whl)[ray]" uv
+download service "$(echo "$wheels"/service/*.whl)[$extras]" uv
 download sandbox pytest
 build service
 build sandbox

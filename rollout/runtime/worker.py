@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 import socket
 import time
 from collections import Counter
@@ -50,6 +51,7 @@ class Worker:
 
     async def run(self) -> None:
         """Work until drained, which hands episodes over, or cancelled, which starts them anew."""
+        _allow_many_connections()
         try:
             with presence(self._settings.home, self._card.id) as dead:
                 await self._database.transact(queue.register, self._card, dead)
@@ -156,3 +158,10 @@ class Worker:
         ended = await self._database.transact(attempts.fail, lease, cause, retry=retry)
         self._services.meter.count("faults", type(error).__name__)
         self._services.meter.count("episodes_ended", "failed", ended)
+
+
+def _allow_many_connections() -> None:
+    """An episode holds one to its sandbox and one to an engine, and the usual limit is 1,024."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS refuses "unlimited"
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))

@@ -1,7 +1,5 @@
-import asyncio
 import json
 import signal
-import threading
 from contextlib import ExitStack
 from itertools import count
 
@@ -11,6 +9,7 @@ from rollout import Client
 from tests.support.engine import bash, in_order, tool_call
 from tests.support.processes import Process, containers, free_port, remove_containers
 from tests.support.service import assert_exact, eventually, sql
+from tests.support.stall import Stall
 
 PATIENCE = 120
 COUNTED = {
@@ -22,24 +21,6 @@ COUNT = in_order(
     bash("rm old.txt; printf a >>ran"), bash("printf b >>ran"), bash("printf c >>ran"), "Done."
 )
 DOCKER = ("--sandbox", "docker", "--image", "local/busybox:1")
-
-
-class Stall:
-    """A script that holds the requests which `when` picks, until it is released."""
-
-    def __init__(self, script, when=lambda asked: asked.turn == 2):
-        self.script, self._when = script, when
-        self.held, self.released = 0, threading.Event()
-
-    async def __call__(self, asked):
-        if self._when(asked) and not self.released.is_set():
-            self.held += 1
-            while not self.released.is_set():  # noqa: ASYNC110
-                await asyncio.sleep(0.02)
-        return self.script(asked)
-
-    def wait_for(self, number):
-        eventually(lambda: self.held >= number, PATIENCE)
 
 
 @pytest.fixture
