@@ -1,7 +1,7 @@
 BIN := .venv/bin
 FAST := not (docker or kubernetes or vllm or slow)
 
-.PHONY: install demo learn lint format generate test test-all
+.PHONY: install demo learn lint format generate test test-all test-cluster
 
 install:
 	@scripts/system-packages.sh
@@ -39,3 +39,6 @@ test: install
 
 test-all: test
 	scripts/test-services.sh
+
+test-cluster: install
+	scripts/test-cluster.sh

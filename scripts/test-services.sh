@@ -31,6 +31,7 @@ suite_kubernetes() (
     scripts/devcluster.sh up
     scripts/devcluster.sh load-image local/base:1 local/busybox:1
     scripts/devcluster.sh run "${pytest[@]}" -m kubernetes
+    scripts/test-cluster.sh
 )
 
 trap 'scripts/devdocker.sh down' EXIT

@@ -54,6 +54,10 @@ class Deployment:
 
 def assert_exact(episodes, *engines):
     """The episodes train each reply in the engines' logs once, after exactly its prompt."""
+    assert sorted(trained_in(episodes)) == sorted(sampled_by(*engines))
+
+
+def trained_in(episodes):
     trained = []
     for segment in (segment for episode in episodes for segment in episode.segments):
         arrays = (segment.token_ids, segment.loss_mask, segment.logprobs, segment.policy_versions)
@@ -65,7 +69,11 @@ def assert_exact(episodes, *engines):
         for start, end, _ in segment.spans:
             tokens, logprobs = segment.token_ids[:end], segment.logprobs[start:end]
             trained.append((start, tokens.tobytes(), logprobs.tobytes()))
-    sampled = [
+    return trained
+
+
+def sampled_by(*engines):
+    return [
         (
             len(asked.prompt),
             np.array(asked.prompt + asked.sampled, np.int32).tobytes(),
@@ -75,4 +83,3 @@ def assert_exact(episodes, *engines):
         for asked in engine.log
         if asked.sampled
     ]
-    assert sorted(trained) == sorted(sampled)
