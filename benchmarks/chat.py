@@ -38,7 +38,7 @@ def converse(workload: Workload, base_urls: Sequence[str], keys: Sequence[str] =
 
 
 @contextmanager
-def agentlightning(engine_url: str, folder: Path) -> Iterator[tuple[int, Callable[[], list[str]]]]:
+def agentlightning(engine_url: str, folder: Path) -> Iterator[tuple[int, Callable[..., list[str]]]]:
     """Yields its process id, and a function that opens new episodes and returns their base URLs."""
     python, port = (
         peer_python("agentlightning", "agentlightning==1.0.2", python="3.12"),
@@ -53,8 +53,8 @@ def agentlightning(engine_url: str, folder: Path) -> Iterator[tuple[int, Callabl
         with urllib.request.urlopen(request) as response:
             return json.load(response)
 
-    def open_episodes() -> list[str]:
-        made = post("/api/rollouts", [{"input": PROMPT}] * EPISODES)
+    def open_episodes(count: int = EPISODES) -> list[str]:
+        made = post("/api/rollouts", [{"input": PROMPT}] * count)
         return [
             f"{base}/proxy/rollout/{each['rollout_id']}/attempt/0/mode/train/openai/v1"
             for each in made

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import orjson
 from aiohttp import web
 
-from benchmarks.workload import EPISODES, OBSERVED, SAMPLED, Workload
+from benchmarks.workload import EPISODES, Workload
 from tests.support.engine import ScriptedEngine
 
 
@@ -16,9 +16,14 @@ class InstantEngine(ScriptedEngine):
 
     def __init__(self, workload: Workload) -> None:
         super().__init__(workload.tokenizer, max_context=1 << 20)
+        self.latency = 0.0
         self.on_turn: Callable[[int], None] | None = None
         self._barrier = asyncio.Barrier(EPISODES)
         self._stop = workload.tokenizer.token_to_id("<|im_end|>")
+        self.application.add_routes([web.post("/v1/chat/completions", self._chat)])
+        self.load(workload)
+
+    def load(self, workload: Workload) -> None:
         self._token_replies: list[bytes] = []
         self._chat_replies: list[bytes] = []
         history, chance = list(range(100, 140)), random.Random(0)
@@ -28,7 +33,6 @@ class InstantEngine(ScriptedEngine):
             self._token_replies.append(_token_reply(scored))
             self._chat_replies.append(self._chat_reply(history, text, scored))
             history = history + tokens + workload.encode(seen)
-        self.application.add_routes([web.post("/v1/chat/completions", self._chat)])
 
     async def _generate(self, request: web.Request) -> web.StreamResponse:
         body = await request.read()
@@ -36,7 +40,6 @@ class InstantEngine(ScriptedEngine):
             return await super()._generate(request)
         # Each message ends with the stop token: a system and a user one, then two a turn.
         turn = max(body.count(b",%d," % self._stop) - 1, 0) // 2
-        assert body.count(b",") >= turn * (SAMPLED + OBSERVED) * 0.9
         return await self._answer(self._token_replies, turn)
 
     async def _chat(self, request: web.Request) -> web.Response:
@@ -47,6 +50,8 @@ class InstantEngine(ScriptedEngine):
     async def _answer(self, replies: list[bytes], turn: int) -> web.Response:
         if self.on_turn and await self._barrier.wait() == 0:
             self.on_turn(turn)
+        if self.latency:
+            await asyncio.sleep(self.latency)
         return web.Response(body=replies[turn], content_type="application/json")
 
     def _chat_reply(self, prompt: list[int], text: str, scored: list[tuple[int, float]]) -> bytes:
@@ -55,9 +60,17 @@ class InstantEngine(ScriptedEngine):
             {"token": piece, "logprob": logprob, "bytes": list(piece.encode()), "top_logprobs": []}
             for piece, logprob in pieces
         ]
+        said, _, call = text.removesuffix("</tool_call>").partition("<tool_call>")
+        message: dict[str, object] = {"role": "assistant", "content": said}
+        if call:
+            function = orjson.loads(call)
+            function["arguments"] = orjson.dumps(function["arguments"]).decode()
+            message["tool_calls"] = [
+                {"id": f"c{len(prompt)}", "type": "function", "function": function}
+            ]
         choice = {
             "index": 0,
-            "message": {"role": "assistant", "content": text},
+            "message": message,
             "finish_reason": "stop",
             "token_ids": [token for token, _ in scored],
             "logprobs": {"content": content},

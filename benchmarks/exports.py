@@ -6,10 +6,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from typing import get_args
 
 from rollout import Client
-from rollout.exports import Format
 from rollout.records.settings import Settings
 from rollout.server.background import background_service
 from rollout.store.embedded import embedded_postgres
@@ -57,7 +55,7 @@ def main(folder: Path) -> None:
         print(f"{'format':8}{'episodes':>10}{'seconds':>9}{'peak MB':>9}")
         for before, size in zip((1, *SIZES), SIZES, strict=False):
             copy_episode(url, before + 1, size)
-            for format in get_args(Format):
+            for format in ("jsonl", "parquet", "atif", "sft"):
                 print("{:8}{:10,}{:9.2f}{:9.0f}".format(format, size, *export(folder, format)))
 
 

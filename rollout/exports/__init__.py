@@ -15,10 +15,12 @@ from rollout.exports.atif import trajectory
 from rollout.exports.filters import Filters, keep
 from rollout.exports.native import native_row
 from rollout.exports.sft import samples
+from rollout.exports.swebench import first_of_each_task, predictions
 from rollout.records.episode import Episode
 from rollout.records.errors import InvalidInput
 
-Format = Literal["jsonl", "parquet", "atif", "sft"]
+Format = Literal["jsonl", "parquet", "atif", "sft", "swebench"]
+NATIVE = ("jsonl", "parquet")
 
 
 @dataclass
@@ -43,7 +45,10 @@ def export(
         return run.episodes(conversations=as_text or filters.need_text)
 
     def chosen() -> Iterator[Episode]:
-        for episode in keep(read, filters, tally.removed, played_only=as_text):
+        episodes = keep(read, filters, tally.removed, played_only=format not in NATIVE)
+        for episode in (
+            first_of_each_task(episodes, tally.removed) if format == "swebench" else episodes
+        ):
             tally.written += 1
             yield episode
 
@@ -56,6 +61,8 @@ def export(
                 write_lines((trajectory(episode, model) for episode in chosen()), file)
             case "sft":
                 write_lines(chain.from_iterable(map(samples, chosen())), file)
+            case "swebench":
+                write_lines(predictions(run, chosen()), file)
             case "parquet":
                 from rollout.exports.parquet import write_parquet
 

@@ -1,4 +1,5 @@
 import json
+import subprocess
 
 import atif
 import pyarrow.parquet as pq
@@ -90,3 +91,25 @@ def test_an_export_that_fails_leaves_the_old_file(run, tmp_path):
     assert out.read_text() == "kept"
     with pytest.raises(InvalidInput, match="cannot write"):
         export(run, tmp_path / "absent" / "out.jsonl")
+
+
+def test_a_swebench_prediction_is_a_patch_that_applies(deployment, tmp_path):
+    task = {"id": "a__b-1", "prompt": "Fix.", "files": {"src/x.py": "old\n"}}
+    task["grader"] = {"kind": "script", "command": "true"}
+    deployment.play(task, bash("echo new > src/x.py"), "Done.", name="p", samples=2)
+    export(deployment.client.run("p"), tmp_path / "p.jsonl", "swebench")
+    (prediction,) = rows(tmp_path / "p.jsonl")
+    assert prediction.keys() == {"instance_id", "model_name_or_path", "model_patch"}
+    (tmp_path / "src").mkdir()
+    (tmp_path / "src/x.py").write_text("old\n")
+    subprocess.run(["git", "apply"], input=prediction["model_patch"], text=True, cwd=tmp_path)
+    assert (tmp_path / "src/x.py").read_text() == "new\n"
+
+
+def test_a_leaked_episode_is_left_out_unless_asked_for(deployment, tmp_path):
+    task = {"prompt": "Go.", "secrets": ["hunter2-hunter2-hunter2"]}
+    (episode,) = deployment.play(task, bash("printf 'hunter%s-' 2 2 2"), "Done.", name="l")
+    assert episode.audit.verdict == "leaked"
+    run, out = deployment.client.run("l"), tmp_path / "l.jsonl"
+    assert export(run, out).written == 0
+    assert export(run, out, filters=Filters(include_leaked=True)).written == 1
