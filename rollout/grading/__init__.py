@@ -1,10 +1,13 @@
 """Scores an episode's work, apart from the sandbox that the agent had."""
 
+import asyncio
+
 from rollout.grading.answer import grade_answer
 from rollout.grading.bench import Bench, Work
 from rollout.grading.custom import grade_custom
 from rollout.grading.files import grade_files
 from rollout.grading.kit import Kit
+from rollout.grading.metric import grade_metric
 from rollout.grading.script import grade_script
 from rollout.grading.tests import grade_tests
 from rollout.records.episode import Grade
@@ -36,6 +39,9 @@ async def grade(task: Task, work: Work, kit: Kit) -> Grade:
                 return await grade_files(grader, bench, kit.apart)
             case "judge":
                 return await kit.judge.grade(grader, bench)
+            case "metric":
+                submission = work.read(bench.resolve(grader.submission))
+                return await asyncio.to_thread(grade_metric, grader, submission)
             case "script":
                 return await grade_script(grader, bench)
             case "tests":
