@@ -1,7 +1,10 @@
 """Reads the samples of units as a trainer gets them: the segments to train on, and no others."""
 
+import asyncio
+from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from msgspec import msgpack
 from sqlalchemy import select
@@ -21,6 +24,7 @@ from rollout.store.units import Unit
 
 TOKENS_PER_READ = 150_000  # trained ones
 SAMPLES_PER_READ = 256
+PAGES_AHEAD = 1
 
 _outcome = msgpack.Decoder(Outcome).decode
 _scores = msgpack.Decoder(list[dict[str, bytes]]).decode
@@ -38,10 +42,22 @@ class _Stored:
 async def read_samples(
     database: Database, run: Run, units: Sequence[Unit], *, tool_calls: bool
 ) -> AsyncIterator[Episode]:
-    for page in _pages(units):
-        stored = await database.transact(_read, page, tool_calls)
-        for unit, sample in page:
-            yield _episode(run, unit, sample, stored)
+    """Postgres reads the next pages while this process decodes one."""
+    reads = (
+        (page, asyncio.create_task(database.transact(_read, page, tool_calls)))
+        for page in _pages(units)
+    )
+    ahead = deque(islice(reads, PAGES_AHEAD))
+    try:
+        while ahead:
+            page, reading = ahead.popleft()
+            ahead.extend(islice(reads, 1))
+            stored = await reading
+            for unit, sample in page:
+                yield _episode(run, unit, sample, stored)
+    finally:
+        for _, reading in ahead:
+            reading.cancel()
 
 
 def encode_scores(segments: Sequence[Extras]) -> bytes:
