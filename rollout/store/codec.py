@@ -1,6 +1,7 @@
 """Log entries as rows. This is the stored format: arrays are little-endian, text is MessagePack."""
 
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import zstandard
@@ -48,23 +49,33 @@ def encode(entry: Turn | ToolResult) -> Row:
 
 
 def decode(row: Row) -> Turn | ToolResult:
-    agent, number, _, packed, body = row
-    if packed is None:
-        return _result(_decompress(body or b""))
-    arrays = _arrays(packed)
-    planes = np.frombuffer(_decompress(arrays.planes), np.uint8).reshape(4, -1)
-    tokens = np.ascontiguousarray(planes.T).view("<i4").ravel()
-    logprobs = np.frombuffer(arrays.logprobs, "<f4")
-    split = len(tokens) - len(logprobs)
-    return Turn(
-        agent=agent,
-        number=number,
-        parent=arrays.parent,
-        reason=arrays.reason,
-        context=tokens[:split],
-        sampled=tokens[split:],
-        logprobs=logprobs,
-        versions=arrays.versions,
-        exchange=_exchange(_decompress(body)) if body else _NO_TEXT,
-        extras=Extras.decode(arrays.extras),
-    )
+    return next(decode_all([row]))
+
+
+def decode_all(rows: Sequence[Sequence[Any]]) -> Iterator[Turn | ToolResult]:
+    """Rows with the fields of `Row`. Their planes are joined at once, which is far faster."""
+    stored = [_arrays(row[3]) for row in rows if row[3] is not None]
+    planes = [_decompress(each.planes) for each in stored]
+    joined = np.concatenate([np.ndarray((4, len(p) // 4), np.uint8, p) for p in planes or [b""]], 1)
+    tokens, end = np.stack(list(joined), 1).view("<i4").ravel(), 0
+    turns = zip(stored, planes, strict=True)
+    for agent, number, _, packed, body in rows:
+        if packed is None:
+            yield _result(_decompress(body or b""))
+            continue
+        arrays, own = next(turns)
+        logprobs = np.frombuffer(arrays.logprobs, "<f4")
+        start, end = end, end + len(own) // 4
+        split = end - len(logprobs)
+        yield Turn(
+            agent=agent,
+            number=number,
+            parent=arrays.parent,
+            reason=arrays.reason,
+            context=tokens[start:split],
+            sampled=tokens[split:end],
+            logprobs=logprobs,
+            versions=arrays.versions,
+            exchange=_exchange(_decompress(body)) if body else _NO_TEXT,
+            extras=Extras.decode(arrays.extras),
+        )

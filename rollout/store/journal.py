@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import case, null, select, true
@@ -129,6 +131,6 @@ async def read_logs(
         .order_by(log.c.attempt_id, log.c.agent, log.c.turn, log.c.part)
     )
     logs: defaultdict[int, Log] = defaultdict(Log)
-    for attempt_id, *row in rows:
-        logs[attempt_id].add(codec.decode(codec.Row(*row)))
+    for attempt_id, own in groupby(rows.all(), itemgetter(0)):
+        logs[attempt_id] = Log(codec.decode_all([row[1:] for row in own]))
     return logs
