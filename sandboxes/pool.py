@@ -115,7 +115,8 @@ class Pool:
     def expect(self, orders: Iterable[Order]) -> None:
         """Keep sandboxes warm for the first of these orders, and drop those no longer wanted."""
         now, spare, missing = time.monotonic(), list(self._warm), []
-        for order in orders:
+        # Warm boxes give way, or they could hold the room that a grader waits for.
+        for order in () if self._backends.crowded else orders:
             if build := next((each for each in spare if each.order.key == order.key), None):
                 build.wanted = now
                 spare.remove(build)
@@ -183,7 +184,7 @@ class Pool:
                 backend, f"sandbox-{secrets.token_hex(8)}", order.spec
             )
             self._held.add(sandbox)
-            await provision(sandbox, sealed=order.sealed)
+            await provision(sandbox, sealed=order.sealed, cache=self.cache)
             return sandbox
 
         build = _Build(order)

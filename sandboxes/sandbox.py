@@ -7,15 +7,16 @@ import posixpath
 import secrets
 import tarfile
 import time
-from collections.abc import Callable, Mapping
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+from typing import IO
 
 from sandboxes import relay
 from sandboxes.backends import Backend
 from sandboxes.errors import SandboxWrecked
 from sandboxes.seal.evidence import Evidence
-from sandboxes.shell import ESCAPE, STATE, BrokenStream, Oversize, Shell, quote
+from sandboxes.shell import ESCAPE, STATE, BrokenStream, Shell, quote
 from sandboxes.spec import Spec
 
 GRACE_SECONDS = 30
@@ -78,13 +79,15 @@ class Sandbox:
             command = f'eval "$(cat {path})"'
         claim = f"_claim {job} {short_name(session)} {quote(self.spec.workdir)}"
         rest = f'{keep} {quote(command)} && eval "${way}"'
-        numbers, output = await self._call(
-            lambda seconds: f"{claim} {seconds:.3f} {rest}", timeout, 3 * keep + PUMP_SLACK
+        reply = io.BytesIO()
+        status, late, cut = await self._call(
+            lambda seconds: f"{claim} {seconds:.3f} {rest}",
+            timeout,
+            output=reply,
+            limit=3 * keep + PUMP_SLACK,
+            numbers=3,
         )
-        if len(numbers) != 3:
-            raise SandboxWrecked(f"the shell answered {numbers}")
-        status, late, cut = numbers
-        output = output.partition(f"\n{ESCAPE}{job}{ESCAPE}".encode())[0]
+        output = reply.getvalue().partition(f"\n{ESCAPE}{job}{ESCAPE}".encode())[0]
         omitted = max(len(output) - 2 * keep, 0)
         tail = output[keep + omitted :]
         return Result(status, output[:keep], cut + omitted, tail, bool(late and status))
@@ -96,12 +99,24 @@ class Sandbox:
 
         It runs again if its stream drops. Returns its status and all of its output.
         """
+        output = io.BytesIO()
+        status = await self.pipe(source, *arguments, stdin=stdin, output=output, timeout=timeout)
+        return status, output.getvalue()
+
+    async def pipe(
+        self,
+        source: str,
+        *arguments: str,
+        output: IO[bytes],
+        stdin: bytes = b"",
+        timeout: float = 600,
+        limit: int = MAX_TRANSFER,
+    ) -> int:
+        """As `script`, with the output written to a file as it comes."""
         words = map(quote, [self.spec.workdir, source, *arguments])
         line = f"_script {len(stdin)} {' '.join(words)}"
-        numbers, output = await self._call(lambda _: line, timeout, MAX_TRANSFER, stdin)
-        if len(numbers) != 1:
-            raise SandboxWrecked(f"the shell answered {numbers}")
-        return numbers[0], output
+        (status,) = await self._call(lambda _: line, timeout, stdin, output=output, limit=limit)
+        return status
 
     async def read(self, path: str, *, limit: int = MAX_TRANSFER - 1) -> bytes:
         """A regular file's content. Raises `OSError` if there is none, or it is over the limit."""
@@ -142,11 +157,11 @@ class Sandbox:
         """End every process that commands left behind."""
         while len(self._idle) > 1:
             self._idle.pop().close()
-        await self._call(lambda _: "_quiesce", 0, 4096)
+        await self._call(lambda _: "_quiesce", 0, output=io.BytesIO())
 
     async def forget(self) -> None:
         """Erase the text and output of past commands. Sessions keep their state."""
-        await self._call(lambda _: "_forget", 0, 4096)
+        await self._call(lambda _: "_forget", 0, output=io.BytesIO())
 
     def resolve(self, path: str) -> str:
         return posixpath.normpath(posixpath.join(self.spec.workdir, path))
@@ -157,43 +172,49 @@ class Sandbox:
             self._idle.pop().close()
 
     async def _call(
-        self, line: Callable[[float], str], seconds: float, limit: int, stdin: bytes = b""
-    ) -> tuple[list[int], bytes]:
+        self,
+        line: Callable[[float], str],
+        seconds: float,
+        stdin: bytes = b"",
+        *,
+        output: IO[bytes],
+        limit: int = 0,
+        numbers: int = 1,
+    ) -> list[int]:
         """Send a line, written for the time that is left, on new streams until one answers."""
         deadline, failures = time.monotonic() + seconds, 0
         while True:
-            shell = await self._shell()
             began = time.monotonic()
             left = max(deadline - began, 0)
+            request = line(left)
             try:
-                reply = await shell.call(
-                    line(left), stdin, timeout=left + GRACE_SECONDS, limit=limit
-                )
-            except BaseException as error:
-                shell.close()
-                if isinstance(error, Oversize):
-                    raise SandboxWrecked(str(error)) from None
-                if not isinstance(error, BrokenStream):
-                    raise
+                async with self._shell() as shell:
+                    patience = left + GRACE_SECONDS
+                    reply = await shell.call(request, stdin, output, timeout=patience, limit=limit)
+                    if len(reply) != numbers:
+                        raise BrokenStream(f"it answered {reply}")
+                    return reply
+            except BrokenStream as error:
                 self.detach()  # whatever broke this stream has likely broken the others
                 failures += not began + STEADY_SECONDS < time.monotonic() < deadline
-                await self._after_break(failures, error)
-            else:
-                self._idle.append(shell)
-                return reply
+                if failures > 1:
+                    await asyncio.sleep(self.backend.settle_seconds)
+                if failures > STREAM_TRIES:
+                    await self.backend.check(self.box)
+                    raise SandboxWrecked(f"the sandbox stopped answering: {error}") from None
+                output.seek(0)
+                output.truncate()
 
-    async def _shell(self) -> Shell:
-        if self._idle:
-            return self._idle.pop()
-        return Shell(await self.backend.attach(self.box))
-
-    async def _after_break(self, failures: int, error: BrokenStream) -> None:
-        """Pause while the backend learns what became of the box, and give up if it is time."""
-        if failures > 1:
-            await asyncio.sleep(self.backend.settle_seconds)
-        if failures > STREAM_TRIES:
-            await self.backend.check(self.box)
-            raise SandboxWrecked(f"the sandbox stopped answering: {error}")
+    @asynccontextmanager
+    async def _shell(self) -> AsyncIterator[Shell]:
+        """An idle shell or a new one, which is kept only if its call ends well."""
+        shell = self._idle.pop() if self._idle else Shell(await self.backend.attach(self.box))
+        try:
+            yield shell
+        except BaseException:
+            shell.close()
+            raise
+        self._idle.append(shell)
 
 
 def short_name(text: str) -> str:

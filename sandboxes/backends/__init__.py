@@ -94,6 +94,10 @@ class Backend(Protocol):
     settle_seconds: float
     """How long it may take to notice that a box has ended."""
 
+    @property
+    def crowded(self) -> bool:
+        """Whether boxes have lately had to wait for room."""
+
     async def start(self, box: str, spec: Spec) -> str:
         """Start a box under the given name, with only loopback. Returns its image's id."""
 

@@ -36,6 +36,10 @@ class Backends:
         self._probe = self._probe or asyncio.create_task(self._bubblewrap_works())
         return self.named("local" if await asyncio.shield(self._probe) else "docker")
 
+    @property
+    def crowded(self) -> bool:
+        return any(backend.crowded for backend in self._made.values())
+
     async def close(self) -> None:
         for backend in self._made.values():
             await backend.close()

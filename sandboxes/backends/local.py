@@ -37,6 +37,7 @@ class _Box:
 
 class LocalBackend:
     name, durable, settle_seconds = "local", False, 0.05
+    crowded = False
 
     def __init__(self, tenant: Tenant, config: Config) -> None:
         self._tenant, self._config = tenant, config

@@ -9,8 +9,10 @@ import re
 import secrets
 import shlex
 from pathlib import Path
+from typing import IO
 
 from sandboxes.backends import Stream
+from sandboxes.errors import SandboxWrecked
 
 STATE = "/tmp/.shell"
 ESCAPE = "\x1e"
@@ -25,10 +27,6 @@ _IN_NEW_BASH = _FORK.format(f'exec bash -c "$_fresh" bash {_ARGUMENTS}')
 
 class BrokenStream(Exception):
     """The stream ended, stalled, or carried something that is not a reply."""
-
-
-class Oversize(Exception):
-    """A reply is longer than its caller allows."""
 
 
 def quote(word: str) -> str:
@@ -68,30 +66,31 @@ class Shell:
         stream.write(PREAMBLE)
 
     async def call(
-        self, line: str, stdin: bytes, *, timeout: float, limit: int
-    ) -> tuple[list[int], bytes]:
-        """Run a line. Returns the numbers in its `_result`, and what it printed."""
+        self, line: str, stdin: bytes, output: IO[bytes], *, timeout: float, limit: int
+    ) -> list[int]:
+        """Run a line, copy what it prints to `output`, and return the numbers in its `_result`."""
         nonce = secrets.token_hex(12)
-        request = f"_nonce={nonce}; {line}; ${{_nonce:+echo}} ${{_nonce:+$_nonce $_result}}\n"
+        # A function that has already answered clears the nonce.
+        request = f'_nonce={nonce}; {line}; [ -z "$_nonce" ] || echo "$_nonce $_result"\n'
         try:
             async with asyncio.timeout(timeout):
                 self._stream.write(request.encode(errors="replace") + stdin)
-                reply = await self._reply(nonce.encode(), limit)
-        except (OSError, EOFError, ValueError) as error:
-            raise BrokenStream(str(error) or type(error).__name__) from error
-        return reply
+                return await self._reply(nonce.encode(), output, limit)
+        except (TimeoutError, ConnectionError, EOFError, ValueError) as error:
+            raise BrokenStream(str(error) or "no answer in time") from error
 
-    async def _reply(self, nonce: bytes, limit: int) -> tuple[list[int], bytes]:
-        received = bytearray()
-        while len(received) <= limit + MAX_TRAILER:
+    async def _reply(self, nonce: bytes, output: IO[bytes], limit: int) -> list[int]:
+        held = b""  # the last bytes, which may be the start of the trailer
+        while output.tell() <= limit:
             if not (chunk := await self._stream.reader.read(1 << 20)):
                 raise EOFError("the stream ended")
-            received += chunk
-            if chunk.endswith(b"\n") and (end := received.rfind(nonce, -MAX_TRAILER)) >= 0:
-                numbers = [int(word) for word in received[end + len(nonce) :].split()]
-                del received[end:]
-                return numbers, bytes(received)
-        raise Oversize(f"the sandbox sent more than {limit:,} bytes")
+            held += chunk
+            if held.endswith(b"\n") and (end := held.rfind(nonce, -MAX_TRAILER)) >= 0:
+                output.write(held[:end])
+                return [int(word) for word in held[end + len(nonce) :].split()]
+            output.write(held[:-MAX_TRAILER])
+            held = held[-MAX_TRAILER:]
+        raise SandboxWrecked(f"the sandbox sent more than {limit:,} bytes")
 
     def close(self) -> None:
         self._stream.close()

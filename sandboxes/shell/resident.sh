@@ -66,27 +66,27 @@ _claim() {
     _mark=$_escape$1$_escape
     [ -d "$_state" ] || mkdir -p "$_state"
     set -C
-    if echo "$$" >"$_job" || [ ! -e "$_job" ]; then
+    if { echo "$$" || :; } >"$_job" || [ ! -e "$_job" ]; then
         set +C
         return 0
     fi
     set +C
-    _await
+    [ -s "$_job.end" ] || _await
+    read -r _status <"$_job.end" || _status=137
+    _report "$_job.out"
     return 1
 }
 
+# The resident that began the command may still be attending to it, or be stopped, or be dead.
 _await() {
-    _alarm=''
+    _set_alarm
     while [ ! -s "$_job.end" ] && { read -r _resident && read -r _group || :; } <"$_job"; do
-        if [ "$_resident" = "$$" ] || ! kill -0 "$_resident"; then
-            kill -0 "$_group" || break
-            [ "$_alarm" ] || _set_alarm
+        if [ "$_seconds" = 0.000 ] || [ "$_resident" = "$$" ] || ! kill -0 "$_resident"; then
+            kill -0 "$_group" && [ ! -e "$_job.late" ] || break
         fi
         sleep 0.05
     done
-    [ -z "$_alarm" ] || kill -9 "$_alarm" "-$_alarm"
-    read -r _status <"$_job.end" || _status=137
-    _report "$_job.out"
+    kill -9 "$_alarm" "-$_alarm"
 }
 
 # Run the claimed command in a new shell. It stays in the foreground, where SIGINT is not ignored.

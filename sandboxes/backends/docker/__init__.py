@@ -42,6 +42,7 @@ PREPARE = '[ -d "$1" ] && [ -n "$(ls -A "$1")" ] || { mkdir -p "$1"; chmod a+rwx
 
 class DockerBackend:
     name, durable, settle_seconds = "docker", True, 0.25
+    crowded = False
 
     def __init__(self, tenant: Tenant, config: Config) -> None:
         self._tenant, self._config = tenant, config

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from contextlib import aclosing
 from http import HTTPStatus
 
@@ -16,6 +17,7 @@ log = logging.getLogger(__name__)
 
 START_SECONDS = 3600  # for a node to come free or be added, and for the image to be pulled
 QUOTA_SECONDS = 2
+CROWDED_SECONDS = 90  # longer than a watch, which ends by reading the pod again
 EXEC_PAUSES = (0.2, 0.5, 1, 2, 4, 8)
 
 
@@ -28,6 +30,16 @@ class KubernetesBackend:
         self._pulls = asyncio.Semaphore(config.pulls)
         self._first: dict[tuple[str | None, str], asyncio.Lock] = {}
         self._own_workdir: dict[tuple[str | None, str], bool] = {}
+        self._crowded_until = 0.0
+
+    @property
+    def crowded(self) -> bool:
+        return time.monotonic() < self._crowded_until
+
+    def _no_room(self, why: str) -> None:
+        if not self.crowded:
+            log.warning("sandboxes are waiting for room: %s", why)
+        self._crowded_until = time.monotonic() + CROWDED_SECONDS
 
     async def start(self, box: str, spec: Spec) -> str:
         """An image's first pod goes alone: it pulls for the rest, and shows what they need."""
@@ -47,7 +59,7 @@ class KubernetesBackend:
         try:
             async with asyncio.timeout(START_SECONDS):
                 while not await to_the_end(self._create(manifest)):
-                    log.info("%s waits for room in its namespace's quota", box)
+                    self._no_room("the namespace's quota is used up")
                     await asyncio.sleep(QUOTA_SECONDS)
                 return str((await self._started(box, pod.MAIN))["imageID"])
         except TimeoutError:
@@ -73,12 +85,11 @@ class KubernetesBackend:
         return True
 
     async def _started(self, box: str, container: str) -> Json:
-        told = ""
         async with aclosing(self._pods.watch(box)) as changes:
             while not (status := pod.started(found := await anext(changes), container)):
                 for condition in found["status"].get("conditions", ()):
-                    if condition.get("reason") == "Unschedulable" and not told:
-                        log.warning("%s waits for a node: %s", box, told := condition["message"])
+                    if condition.get("reason") == "Unschedulable":
+                        self._no_room(condition["message"])
             return status
 
     async def _lacks_workdir(self, box: str, spec: Spec) -> bool:

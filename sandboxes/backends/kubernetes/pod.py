@@ -22,7 +22,7 @@ MAIN, CLOSER, RELAY_CONTAINER = "sandbox", "close-network", "relay"
 IMAGE_LABEL = "sandboxes.image"
 IDLE, CLOSE_NETWORK = shell_file("idle.sh"), shell_file("close_network.sh")
 # An agent's box is idle most of the time, so it reserves a share of its limits.
-REQUESTED_SHARE = 1 / 16
+CPU_SHARE, SPACE_SHARE = 1 / 40, 1 / 16
 HOPELESS = ("InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError")
 LASTING = ("not found", "unknown", "denied", "unauthorized", "no match")
 
@@ -158,12 +158,12 @@ def _literal(text: str) -> str:
 
 
 def _resources(spec: Spec) -> Json:
-    def amounts(share: float) -> Json:
+    def amounts(cpu: float, space: float) -> Json:
         return {
-            "cpu": f"{max(spec.limits.cpus * share * 1000, 1):.0f}m",
-            "memory": f"{spec.limits.memory_mb * share:.0f}Mi",
-            "ephemeral-storage": f"{spec.limits.disk_mb * share:.0f}Mi",
+            "cpu": f"{max(spec.limits.cpus * cpu * 1000, 1):.0f}m",
+            "memory": f"{spec.limits.memory_mb * space:.0f}Mi",
+            "ephemeral-storage": f"{spec.limits.disk_mb * space:.0f}Mi",
         }
 
     gpus = {"nvidia.com/gpu": str(spec.gpus)} if spec.gpus else {}
-    return {"limits": amounts(1) | gpus, "requests": amounts(REQUESTED_SHARE)}
+    return {"limits": amounts(1, 1) | gpus, "requests": amounts(CPU_SHARE, SPACE_SHARE)}
