@@ -118,20 +118,7 @@ class VllmEngine:
         return np.array(scores, np.float32)
 
     async def teach(self, tokens: Tokens, positions: Sequence[int], top_k: int) -> Extras:
-        last = positions[-1]
-        room = self._max_context or (await self.describe()).max_context
-        prompt = Prompt(tokens[: min(last + 1, room - 1)])  # it must leave room for one token
-        reply = await self._generate(prompt, wire.Generated, prompt_logprobs=top_k)
-        table = [
-            {id: each.logprob for id, each in (row or {}).items()}
-            for row in reply.prompt_logprobs or ()
-        ]
-        if len(prompt) == last:
-            final = await self._generate(prompt, wire.Inspected, logprobs=top_k)
-            table.append(
-                _logprobs(final.choices[0])
-                | {int(tokens[last]): await self._score_one(tokens, last, 1)}
-            )
+        table = await self._logprob_table(tokens[: positions[-1] + 1], top_k)
         try:
             logprobs = np.array([table[at][tokens[at]] for at in positions], np.float32)
             if not top_k:
@@ -147,6 +134,19 @@ class VllmEngine:
             teacher_top_ids=top[..., 0].astype(np.int32),
             teacher_top_logprobs=top[..., 1].astype(np.float32),
         )
+
+    async def _logprob_table(self, tokens: Tokens, top_k: int) -> list[dict[int, float]]:
+        """For each position, the logprobs of its token and of the likeliest ones."""
+        limit = self._max_context or (await self.describe()).max_context
+        prompt = Prompt(tokens[: limit - 1])  # it must leave room for one token
+        rows = (await self._generate(prompt, wire.Generated, prompt_logprobs=top_k)).prompt_logprobs
+        table = [{id: each.logprob for id, each in (row or {}).items()} for row in rows or ()]
+        if len(prompt) < len(tokens):
+            # Greedy, because the sampled token takes the place of one of the likeliest.
+            reply = await self._generate(prompt, wire.Inspected, logprobs=top_k, temperature=0)
+            own = await self._score_one(tokens, len(prompt), 1)
+            table.append(_logprobs(reply.choices[0]) | {int(tokens[len(prompt)]): own})
+        return table
 
     async def _score_one(self, tokens: Tokens, position: int, temperature: float) -> float:
         token = int(tokens[position])

@@ -8,7 +8,6 @@ or an outdated label are discarded, and whoever gets one brings the engine up to
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
 
 from rollout.engines import Controls
 from rollout.engines.checkpoints import can_reload
@@ -139,8 +138,10 @@ class Publisher:
     ) -> Version:
         # A reply with the new label waits for this commit when it looks up its version.
         version = await policies.add(connection, self._policy, new, run_id)
-        with suppress(EngineFault):  # one that died now catches up when it is back
+        try:
             await _all(engine.resume() for engine in engines)
+        except EngineFault as fault:  # one that died just now catches up when it is back
+            log.warning("an engine did not resume: %s", fault)
         return version
 
     async def _undo(self, engines: Iterable[Controls], current: Version) -> None:

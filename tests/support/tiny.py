@@ -46,8 +46,9 @@ def distribution_under(model, token_ids):
 
 def largest_error(segment, models):
     """Between the stored logprobs and a forward pass under each token's own version."""
-    errors, ids = [], segment.token_ids
-    for start, end, version in segment.spans:
-        scored = distribution_under(models[version], ids)[range(start, end), ids[start:end]]
-        errors.append(abs(scored - segment.logprobs[start:end]).max())
-    return max(errors)
+    ids, used = segment.token_ids, {models[span.version] for span in segment.spans}
+    scored = {model: distribution_under(model, ids)[range(len(ids)), ids] for model in used}
+    return max(
+        abs(scored[models[version]] - segment.logprobs)[start:end].max()
+        for start, end, version in segment.spans
+    )
