@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import msgpack, structs
 
 from rollout.audit import Auditor, penalised
+from rollout.audit.second import with_second_opinion
 from rollout.gateway.outside import OutsideSessions
 from rollout.gateway.routes import PREFIX, digest_of, new_key
 from rollout.grading import grade, needs_files
@@ -77,6 +78,7 @@ class Sessions(SessionsServicer):
         if not request.HasField("reward"):
             earned = await grade(lease.task, Work(ending.answer, Delta()), services.grading)
         audit = Auditor(lease.task, caveats=(SELF_REPORTED, UNSEALED)).audit(log, earned)
+        audit = await with_second_opinion(audit, lease.task, log, services.auditing)
         earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
         outcome = Outcome(ending, earned, audit, Usage.of(log))
         await self._transact(attempts.finish, lease, outcome, log)
