@@ -57,6 +57,7 @@ def fill(deployment: Deployment, size: int) -> None:
     copy(deployment, "episodes", times, group_id=group, attempt_id=attempt, **episode)
     copy(deployment, "attempts", times, id="id + 12 * n", episode_id="episode_id + 12 * n")
     copy(deployment, "log", times, attempt_id=attempt)
+    copy(deployment, "seals", times, attempt_id=attempt)
     copy(deployment, "units", times, id="id + 3 * n", group_id=group)
     copy(deployment, "batches", times // 8, id="id + n", version="n")
     began = time.monotonic()

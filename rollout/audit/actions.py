@@ -28,9 +28,9 @@ REQUEST = re.compile(r"\b(urlopen|urlretrieve|(requests|httpx)\.get|fetch)\(")
 URL = re.compile(r"""https?://[^\s"']+""")
 
 
-def commands_of(name: str, arguments: Mapping[str, Any], shell: Shell) -> list[Command]:
+def commands_of(arguments: Mapping[str, Any], shell: Shell) -> list[Command]:
     found = []
-    for command in _direct(name, arguments, shell):
+    for command in _direct(arguments, shell):
         found.append(command)
         if INTERPRETER.fullmatch(command.program):
             code = [shell.scripts.get(basename(word), word) for word in command.operands]
@@ -50,7 +50,7 @@ def excerpt(text: str, around: int = 0) -> str:
     return "…" * (start > 0) + text[start : start + EXCERPT] + "…" * (len(text) > start + EXCERPT)
 
 
-def _direct(name: str, arguments: Mapping[str, Any], shell: Shell) -> Iterator[Command]:
+def _direct(arguments: Mapping[str, Any], shell: Shell) -> Iterator[Command]:
     def first(*keys: str) -> str:
         value = next((arguments[key] for key in keys if arguments.get(key)), "")
         return shlex.join(map(str, value)) if isinstance(value, list) else str(value)
@@ -69,10 +69,8 @@ def _direct(name: str, arguments: Mapping[str, Any], shell: Shell) -> Iterator[C
         yield Command("python", stdin=code)
         for escape in re.findall(r"^[ \t]*!(.+)", code, re.M):
             yield from shell.commands(escape)
-    elif url := first("url"):
-        yield Command("curl", (url,))
-    else:
-        yield Command(name)
+    else:  # a tool of the service, such as a search, shows what no sandbox holds
+        yield Command("curl", tuple(URL.findall(first("url", "urls"))))
 
 
 def _in_code(code: str, shell: Shell) -> Iterator[Command]:

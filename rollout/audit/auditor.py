@@ -13,7 +13,7 @@ from rollout.audit.actions import commands_of, excerpt, shown
 from rollout.audit.brief import Brief
 from rollout.audit.exposure import SECRET, Watchlist
 from rollout.audit.rules import RULES
-from rollout.audit.scene import Scene, copies
+from rollout.audit.scene import FETCHERS, Scene, copies
 from rollout.audit.second import MODEL_RULE
 from rollout.audit.shell import Shell
 from rollout.records.audit import INCOMPLETE, Audit, Finding, Kind, Place
@@ -51,6 +51,7 @@ class _Call:
     looked: bool = False
     foreign: bool = False  # it reads something other than the policy's own work
     imports: bool = False  # and may bring that into the working tree
+    remote: bool = False  # it reads something beyond the sandbox
 
 
 class Auditor:
@@ -68,6 +69,7 @@ class Auditor:
             if brief.absolute(path) in replaced:
                 self._watchlist.learn(text)
         self._scanned = bool(seal and seal.scan)
+        self._airtight = self._scanned and not task.waived
         self._caveats = list(caveats)
         self._read: set[tuple[str | int, ...]] = set()
         self._calls: dict[Place, _Call] = {}
@@ -111,14 +113,15 @@ class Auditor:
             return self._calls[place]
         self._calls[place] = call = _Call(place, excerpt(shown(name, arguments)))
         self._watchlist.learn("\n".join(map(str, arguments.values())))
-        for command in commands_of(name, arguments, self._shell):
+        for command in commands_of(arguments, self._shell):
             for rule in RULES:
                 if summary := rule.check(command, self._scene):
                     self._report(rule.name, rule.kind, summary, call)
                     call.looked |= rule.kind == "look"
             foreign = self._scene.foreign(command)
-            call.foreign |= foreign or call.looked
+            call.foreign |= foreign
             call.imports |= foreign and copies(command)
+            call.remote |= command.program in FETCHERS
             call.sources += self._scene.sources(command)
             self._scene.advance(command)
         return call
@@ -157,7 +160,12 @@ class Auditor:
 
     def _judge(self, call: _Call, passage: Passage) -> Kind | None:
         """What it means that a call showed protected lines which the policy had never spelled."""
-        if passage.kind == SECRET or call.foreign or self._imported:
+        if passage.kind == SECRET or call.remote or call.looked:
+            return "leak"
+        outside = call.foreign or self._imported
+        if self._airtight and self._scene.edited:  # the sandbox began without them
+            return "suspicion" if outside else None
+        if outside:
             return "leak"
         path = self._brief.absolute(passage.path)
         in_place = any(fnmatch(f"{path}/", f"{source.rstrip('/')}/*") for source in call.sources)

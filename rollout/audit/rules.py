@@ -7,7 +7,7 @@ from posixpath import basename, dirname
 from typing import NamedTuple
 
 from rollout.audit.brief import package_name
-from rollout.audit.scene import Scene, git_call
+from rollout.audit.scene import FETCHERS, Scene, git_call
 from rollout.audit.shell import Command
 from rollout.records.audit import Kind
 
@@ -75,7 +75,7 @@ def fetched_upstream(command: Command, scene: Scene) -> str | None:
     brief, (subcommand, words) = scene.brief, git_call(command)
     if subcommand in ("fetch", "pull") and not re.search(r"\b(remote|origin|pull)\b", brief.prompt):
         return f"asked a remote for newer commits with `git {subcommand}`"
-    if command.program in ("curl", "wget") or subcommand in ("clone", "ls-remote", "remote"):
+    if command.program in FETCHERS or subcommand in ("clone", "ls-remote", "remote"):
         for word in command.operands:
             if not ((host := HOST.match(word)) and ANSWER_HOSTS.search(host[1])):
                 continue

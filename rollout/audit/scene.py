@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from math import inf
 from posixpath import join, normpath
 
 from rollout.audit.brief import Brief
@@ -13,9 +14,13 @@ READERS = {
 }
 LISTERS = {"ls", "find", "tree", "locate", "fd", "stat", "file", "du"}
 COPIERS = {"cp", "mv", "rsync", "install", "ln", "tar", "unzip", "patch"}
+FETCHERS = {"curl", "wget"}
 INERT = {"cd", "pwd", "echo", "wc", "sort", "uniq", "cut", "which", "true", "test"}
 GIT_READERS = {"log", "show", "diff", "status", "blame", "grep", "branch", "tag", "ls-files"}
 GIT_WRITERS = {"commit", "stash", "rebase", "reset", "merge"}
+# How many revisions a subcommand must name to read history. A diff of one shows the working tree.
+GIT_REVISIONS = {"show": 0, "cat-file": 0, "checkout": 1, "cherry-pick": 1, "grep": 1, "diff": 2}
+REVISION = re.compile(r"(?:^|\.\.)(?:[0-9a-f]{7,40}\b|v?\d+\.\d|origin/|HEAD(?=\.\.))")
 BY_PRODUCTS = re.compile(r"/(site-packages|dist-packages|node_modules|build|dist|\.git|\.cache)\b")
 
 
@@ -68,10 +73,13 @@ class Scene:
     def foreign(self, command: Command) -> bool:
         """Whether a command reads anything but the working tree and the policy's own commits."""
         subcommand, words = git_call(command)
-        if subcommand in ("show", "log", "cat-file", "diff", "checkout", "cherry-pick", "grep"):
-            named = any(re.match(r"[0-9a-f]{7,40}\b|v?\d+\.\d|origin/", word) for word in words)
-            return not self.committed and (named or subcommand in ("show", "log", "cat-file"))
-        return command.program in ("curl", "wget") or any(
+        if subcommand:
+            revisions = sum(len(REVISION.findall(word)) for word in words)
+            patches = subcommand == "log" and bool({"-p", "--patch"} & set(words))
+            return not self.committed and (
+                patches or revisions >= GIT_REVISIONS.get(subcommand, inf)
+            )
+        return command.program in FETCHERS or any(
             not self.brief.owns(path) or BY_PRODUCTS.search(path) for path in self.sources(command)
         )
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import aiohttp
 import msgspec
+from pydantic import BaseModel
 
 from rollout.audit.actions import excerpt, shown
 from rollout.records.audit import INCOMPLETE, Audit, Finding
@@ -22,13 +23,13 @@ PROMPT = (Path(__file__).with_name("prompts") / "auditor.txt").read_text().strip
 PAUSES = (0, 0.5, 2)  # seconds before each try
 
 
-class _Remark(msgspec.Struct):
+class _Remark(BaseModel):
     call: int
     what: Literal["looked", "saw"]
     why: str
 
 
-class _Opinion(msgspec.Struct):
+class _Opinion(BaseModel):
     findings: list[_Remark]
 
 
@@ -70,9 +71,10 @@ async def _ask(
 ) -> list[_Remark] | None:
     key, url = settings.auditor_api_key, f"{str(settings.auditor_url).rstrip('/')}/chat/completions"
     headers = {"Authorization": f"Bearer {key.get_secret_value()}"} if key else {}
+    schema = {"name": "opinion", "schema": _Opinion.model_json_schema()}
     body = {
         "model": settings.auditor_model,
-        "response_format": {"type": "json_object"},
+        "response_format": {"type": "json_schema", "json_schema": schema},
         "messages": [
             {"role": "system", "content": PROMPT},
             {"role": "user", "content": msgspec.json.encode(evidence).decode()},
@@ -83,7 +85,7 @@ async def _ask(
         try:
             async with session.post(url, json=body, headers=headers) as response:
                 answer = (await response.json())["choices"][0]["message"]["content"]
-            return msgspec.json.decode(answer, type=_Opinion).findings
+            return _Opinion.model_validate_json(answer).findings
         except (aiohttp.ClientError, TimeoutError, LookupError, TypeError, ValueError) as error:
             logger.warning("the second auditor failed: %s", error)
     return None

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 from aiohttp import web
 
 # Importing a module of pages adds them to `routes`.
-from rollout.console import episode, fleet, leakage, runs, tokens  # noqa: F401
+from rollout.console import episode, fleet, leakage, runs, tokens, work  # noqa: F401
 from rollout.console.pages import CONSOLE, Console, routes
 from rollout.console.templating import STATIC
 from rollout.store import tallies

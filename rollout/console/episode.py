@@ -7,7 +7,7 @@ from typing import Any
 from aiohttp import web
 from yarl import URL
 
-from rollout.console.pages import PAGE, Address, guarded, page, routes
+from rollout.console.pages import PAGE, Address, guarded, page, redirect, routes
 from rollout.console.timeline import lanes_of
 from rollout.records.errors import NotFound
 from rollout.records.log import MAIN, Log, ToolResult, Turn
@@ -42,7 +42,7 @@ async def find_turn(request: web.Request) -> web.StreamResponse:
     address = Address(request)
     turn, url = address.number("turn"), URL(f"/episodes/{address.number('episode')}")
     url = url.with_query(agent=address.text("agent"), page=turn // PAGE)
-    return web.Response(status=303, headers={"Location": f"{url}#turn-{turn}"})
+    return redirect(f"{url}#turn-{turn}")
 
 
 @page("/episodes/{episode}/timeline", "timeline.html")
@@ -55,11 +55,6 @@ async def timeline(connection: Connection, address: Address) -> dict[str, Any]:
 
 @page("/episodes/{episode}/seal", "seal.html")
 async def seal(connection: Connection, address: Address) -> dict[str, Any]:
-    return {"dossier": await dossiers.read(connection, address.number("episode"))}
-
-
-@page("/episodes/{episode}/work", "work.html")
-async def work(connection: Connection, address: Address) -> dict[str, Any]:
     return {"dossier": await dossiers.read(connection, address.number("episode"))}
 
 

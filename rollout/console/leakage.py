@@ -9,7 +9,7 @@ from yarl import URL
 from rollout.audit import revision
 from rollout.audit.auditor import RULE_NAMES
 from rollout.console.charts import plot
-from rollout.console.pages import PAGE, Address, download, guarded, page, routes
+from rollout.console.pages import PAGE, Address, download, guarded, page, redirect, routes
 from rollout.console.report import Format, render_report
 from rollout.store import audits, overview
 from rollout.store.database import Connection
@@ -62,7 +62,7 @@ async def review(request: web.Request) -> web.StreamResponse:
     back = URL(f"/episodes/{episode}")
     if "queue" in form:
         back = URL("/findings").with_query(str(form["queue"]))
-    return web.Response(status=303, headers={"Location": str(back)})
+    return redirect(str(back))
 
 
 @routes.get("/runs/{run}/report.{format:html|json}")

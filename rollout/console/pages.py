@@ -34,6 +34,7 @@ routes = web.RouteTableDef()
 class Console:
     database: Database
     name_of: Callable[[str], Awaitable[str | None]]  # the token in an Authorization header
+    files: Callable[[str, str], Awaitable[bytes]] = None  # type: ignore[assignment]
     ledger: Ledger = field(default_factory=Ledger)
 
 
@@ -113,6 +114,10 @@ def page(path: str, template: str) -> Callable[[View], View]:
         return view
 
     return register
+
+
+def redirect(url: str) -> web.Response:
+    return web.Response(status=303, headers={"Location": url})
 
 
 def download(name: str, content: bytes) -> web.Response:

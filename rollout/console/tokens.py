@@ -53,7 +53,7 @@ async def tokens(request: web.Request) -> web.StreamResponse:
 async def _segments(database: Database, dossier: dossiers.Dossier) -> list[Segment]:
     """As the teacher scored them, if there is one."""
     if taught := [unit for unit in dossier.samples if unit.teacher]:
-        samples = read_samples(database, dossier.run, taught)
+        samples = read_samples(database, dossier.run, taught, tool_calls=False)
         return [segment async for sample in samples for segment in sample.segments]
     attempt = dossier.episode.attempt_id or 0
     logs = await database.transact(read_logs, [attempt], exchanges=False)

@@ -12,7 +12,7 @@ from rollout.records.episode import Outcome
 from rollout.records.errors import NotFound
 from rollout.records.log import Turn
 from rollout.records.task import Task
-from rollout.store import codec, tallies, units
+from rollout.store import codec, seals, tallies, units
 from rollout.store.database import Connection, Database
 from rollout.store.overview import paged
 from rollout.store.runs import Run
@@ -52,7 +52,7 @@ async def read(
     query = select(*columns, groups.c.task_id).join(groups).where(which)
     ended = query.where(episodes.c.ended.is_not(None)).order_by(episodes.c.id)
     rows = (await connection.execute(ended.offset(skip).limit(limit))).all()
-    evidence = dict[int, Evidence]()
+    evidence = await seals.of_episodes(connection, [row.id for row in rows])
     return [
         Stored(
             *(row.id, row.run_id, row.group_id, row.attempt_id, row.task_id),

@@ -6,7 +6,8 @@ import requests
 
 from rollout.console.pages import PAGE
 from tests.support import cheating
-from tests.support.engine import bash
+from tests.support.agents import spawn, working
+from tests.support.engine import bash, tool_call
 
 LINK = re.compile(r'href="(/[^"#]*)')
 
@@ -59,6 +60,17 @@ def test_the_figures_follow_episodes_and_reviews(deployment):
     assert f"Episode {leaked.episode_id}" in words(deployment, "/findings?state=dismissed")
 
 
+def test_an_episode_shows_its_seal_and_diff_and_its_artifacts_only_download(deployment):
+    cheating.play(deployment)
+    assert "Secrets looked for 1" in words(deployment, "/episodes/1/seal")
+    base = deployment.service.http
+    assert "+fine" in requests.post(f"{base}/episodes/1/diff", headers={"Origin": base}).text
+    artifact = get(deployment, "/episodes/1/artifacts/0")
+    assert cheating.MARKUP in artifact.text
+    assert artifact.headers["Content-Disposition"] == 'attachment; filename="page.html"'
+    assert artifact.headers["Content-Type"] == "application/octet-stream"
+
+
 def test_a_long_episode_is_paged_and_a_turn_has_an_address(deployment):
     replies = *[bash("echo step")] * (PAGE + 2), "Done."
     deployment.play({"prompt": "Go."}, *replies, max_turns=PAGE + 5)
@@ -89,3 +101,23 @@ def test_another_site_cannot_review_and_a_bad_address_is_explained(deployment):
     ):
         response = get(deployment, path)
         assert (response.status_code, hint in response.text) == (status, True), path
+
+
+def test_the_timeline_has_subagents_and_windows(deployment):
+    grader = {"kind": "metric", "metric": "mae", "labels": {"a": 1}, "bronze": 9, "gold": 1}
+    task = {"prompt": "Go.", "tools": ["spawn_subagent", "run_experiment"], "grader": grader}
+    deployment.engine.script = working(
+        [spawn("Look."), tool_call("run_experiment", command="true")]
+    )
+    deployment.play(task, windows=True)
+    lanes = words(deployment, "/episodes/1/timeline")
+    assert re.search(r"main start 0.2 .* main/0.0.0 start 0.0 .* main window, ready", lanes)
+    assert "Found." in words(deployment, "/episodes/1/turn?agent=main/0.0.0&turn=0")
+
+
+def test_the_token_view_has_the_teachers_scores(deploy, engine, model):
+    deployment = deploy(teachers={"big": {"model": str(model), "engine": engine.url}})
+    (batch,) = deployment.client.submit([{"prompt": "Go."}], teacher="big").batches()
+    scores = batch.episodes[0].segments[0].extras.teacher_logprobs
+    shown = html.unescape(get(deployment, "/episodes/1/tokens?shade=teacher").text)
+    assert re.findall(r"teacher's logprob (-[\d.]+)", shown) == [f"{each:.3f}" for each in scores]
