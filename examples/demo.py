@@ -24,3 +24,6 @@ with background_service(Settings(model=MODEL)) as service, rollout.Client(servic
         batch.ack(step=step)
 
 print(f"\nThe run is stored. Export it: .venv/bin/rollout export {run.name} --out episodes.jsonl")
+print(
+    f"For the console, run .venv/bin/rollout serve and open http://127.0.0.1:8080/runs/{run.name}"
+)

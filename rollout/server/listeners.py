@@ -19,7 +19,7 @@ from rollout.server.admin import Admin
 from rollout.server.audits import Audits
 from rollout.server.backend import Backend
 from rollout.server.batches import Batches
-from rollout.server.files import Files
+from rollout.server.files import Files, download
 from rollout.server.interceptor import Guard
 from rollout.server.metrics import serve_metrics
 from rollout.server.runs import Runs
@@ -93,7 +93,8 @@ async def http_listener(backend: Backend, address: str) -> AsyncIterator[str]:
     application = web.Application(middlewares=[backend.gate.middleware(HTTP_ROLES)])
     application.router.add_get("/healthz", healthy)
     application.router.add_get("/metrics", partial(serve_metrics, backend.database))
-    mount_console(application, Console(backend.database, backend.gate.name_of))
+    console = Console(backend.database, backend.gate.name_of, partial(download, backend))
+    mount_console(application, console)
     if backend.runtime:
         application.add_routes(gateway.routes(backend.runtime.outside.admit))
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
