@@ -101,10 +101,8 @@ def answer_of(turn: Turn, length: int, stops: Sequence[str]) -> Answer:
         reply = structs.replace(reply, content=reply.content.partition(stop)[0])
     if any(call.error for call in reply.tool_calls):
         reply = structs.replace(reply, tool_calls=tuple(map(_as_valid, reply.tool_calls)))
-    created = int(exchange.started)
-    return Answer(
-        turn.number, reply, exchange.finish, stop or None, length - sampled, sampled, created
-    )
+    usage = exchange.counted or (length - sampled, sampled)
+    return Answer(turn.number, reply, exchange.finish, stop or None, *usage, int(exchange.started))
 
 
 def _as_valid(call: ToolCall) -> ToolCall:

@@ -22,7 +22,7 @@ from rollout.records.errors import InvalidInput, RolloutError
 from rollout.records.log import HarnessCall, Turn
 from rollout.records.options import RunOptions
 from rollout.records.options.sampling import Sampling
-from rollout.tokens.collector import BudgetSpent, Collector, Draft, Head
+from rollout.tokens.collector import BudgetSpent, Collector, ContextFull, Draft, Head
 
 T = TypeVar("T")
 
@@ -161,6 +161,10 @@ class Session:
     async def _guarded(self, step: Awaitable[T]) -> T:
         try:
             return await step
+        except ContextFull as full:  # from a chat API, which alone knows the lengths
+            self.truncation = str(full)
+            words = "This model's maximum context length is exceeded: prompt is too long."
+            raise Refusal(words, code="context_length_exceeded") from None
         except BudgetSpent as spent:
             raise self._out_of_budget(str(spent)) from None
         except InvalidInput:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-import orjson
 from msgspec import Struct, json
 
 from rollout.gateway.ask import Answer, Ask, Refusal, unsupported
@@ -16,7 +15,7 @@ from rollout.gateway.dialects.fields import (
     arguments_of,
     text_of,
 )
-from rollout.records.message import Message, ToolCall, ToolSchema
+from rollout.records.message import Message, ToolCall, ToolSchema, as_chat
 
 
 class Invocation(Struct, gc=False):
@@ -122,21 +121,6 @@ def error(refusal: Refusal) -> Json:
 
 
 stream_error = error
-
-
-def as_chat(message: Message) -> Json:
-    shaped: Json = {"role": message.role, "content": message.content}
-    if message.reasoning:
-        shaped["reasoning_content"] = message.reasoning
-    if message.tool_calls:
-        shaped["content"] = message.content or None
-        shaped["tool_calls"] = [_call(call) for call in message.tool_calls]
-    return shaped
-
-
-def _call(call: ToolCall) -> Json:
-    function = {"name": call.name, "arguments": orjson.dumps(call.arguments).decode()}
-    return {"id": call.id, "type": "function", "function": function}
 
 
 def _completion(ask: Ask, answer: Answer, kind: str, choice: Json) -> Json:
