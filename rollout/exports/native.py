@@ -14,6 +14,7 @@ def native_row(episode: Episode) -> dict[str, Any]:
     """The segments hold numpy arrays."""
     return {
         **{field: getattr(episode, field) for field in HEAD_FIELDS},
+        "text_only": episode.text_only,
         "overridden": list(episode.overridden),
         "usage": msgspec.structs.asdict(episode.usage),
         "segments": [

@@ -34,6 +34,7 @@ USAGE = {name: pa.from_numpy_dtype(kind) for name, kind in Usage.__annotations__
 SCHEMA = pa.schema(
     {
         **{field: pa.float64() if field == "reward" else pa.string() for field in HEAD_FIELDS},
+        "text_only": pa.bool_(),
         "overridden": pa.list_(pa.string()),
         "usage": pa.struct(USAGE),
         "segments": pa.list_(pa.struct(SEGMENT)),

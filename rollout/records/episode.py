@@ -82,3 +82,8 @@ class Episode:
     window: int | None = None  # in a batch of windows, the turn that closed this one
     teacher: str = ""  # in a batch, the teacher that scored it
     conversations: list[Conversation] = field(default_factory=list)  # only when asked for
+
+    @property
+    def text_only(self) -> bool:
+        """Whether a chat API played it, so that its segments are empty."""
+        return self.usage.turns > 0 and self.usage.context_tokens == 0

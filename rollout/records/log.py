@@ -46,6 +46,7 @@ class Exchange(Struct, frozen=True, omit_defaults=True):
     seconds: float = 0
     tools: tuple[ToolSchema, ...] = ()  # on a segment's first turn
     harness: HarnessCall | None = None
+    counted: tuple[int, int] | None = None  # prompt and reply tokens, as a chat API reported them
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +63,10 @@ class Turn:
     versions: tuple[Span, ...]  # covering `sampled`
     exchange: Exchange  # empty when the log was read for its tokens alone
     extras: Extras = NO_EXTRAS
+
+    @property
+    def reply_tokens(self) -> int:
+        return self.exchange.counted[1] if self.exchange.counted else len(self.sampled)
 
 
 class ToolResult(Struct, frozen=True, omit_defaults=True):
@@ -89,6 +94,13 @@ class Log:
             self.turns[entry.agent, entry.number] = entry
         else:
             self.results[entry.agent, entry.turn, entry.index] = entry
+
+    def conversation(self, turn: Turn) -> list[Message]:
+        """The messages of the turn's segment, up to and including its reply."""
+        path = [turn]
+        while (parent := path[-1].parent) is not None:
+            path.append(self.turns[turn.agent, parent])
+        return [each for t in reversed(path) for each in (*t.exchange.messages, t.exchange.reply)]
 
     @property
     def tool_calls(self) -> list[ToolResult]:

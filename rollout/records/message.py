@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -26,3 +26,18 @@ class Message(Struct, frozen=True, omit_defaults=True):
     reasoning: str = ""
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str = ""  # of a tool message: the call that it answers
+
+
+def as_chat(message: Message) -> dict[str, Any]:
+    """The message as OpenAI's Chat Completions API spells it."""
+    shaped: dict[str, Any] = {"role": message.role, "content": message.content}
+    if message.reasoning:
+        shaped["reasoning_content"] = message.reasoning
+    if message.tool_call_id:
+        shaped["tool_call_id"] = message.tool_call_id
+    for call in message.tool_calls:
+        function = {"name": call.name, "arguments": json.encode(call.arguments).decode()}
+        calls = shaped.setdefault("tool_calls", [])
+        calls.append({"id": call.id, "type": "function", "function": function})
+        shaped["content"] = message.content or None
+    return shaped

@@ -19,6 +19,7 @@ from rollout.records.options import RunOptions
 from rollout.store.journal import Journal
 from rollout.tokens.policy import Policy
 from rollout.tokens.renderer import Renderer
+from rollout.tokens.text import TextPolicy
 
 Observe = Callable[[ToolCall, str], Awaitable[tuple[str, int | None]]]
 """Runs a call under an id that is the same on every replay; returns its output and exit code."""
@@ -74,7 +75,7 @@ class Collector:
         self.policy, self.journal, self.options, self.log = policy, journal, options, journal.log
         self.max_context = options.max_context or policy.capabilities.max_context
         self._numbers: Counter[str] = Counter()
-        self._sampled = sum(len(turn.sampled) for turn in self.log.turns.values())
+        self._sampled = sum(turn.reply_tokens for turn in self.log.turns.values())
         self._deadline = time.monotonic() + options.max_seconds - self.log.elapsed
 
     def open(
@@ -124,7 +125,7 @@ class Collector:
     def adopt(self, turn: Turn) -> None:
         """Count a turn that another server committed."""
         self.log.add(turn)
-        self._sampled += len(turn.sampled)
+        self._sampled += turn.reply_tokens
         left = turn.exchange.started + self.options.max_seconds - time.time()
         self._deadline = min(self._deadline, time.monotonic() + left)
 
@@ -146,9 +147,18 @@ class Collector:
         if draft.harness and draft.harness.stop:
             sampling = sampling.model_copy(update={"stop": [*sampling.stop, *draft.harness.stop]})
         request = Request(prompt, sampling, room, renderer.stop_ids, self._group, known)
-        reply = await self.policy.reply(request)
-        self._sampled += len(reply.tokens)
-        message = renderer.parse(reply.tokens, call_prefix=f"call_{number}_")
+        prefix, counted = f"call_{number}_", None
+        if isinstance(self.policy, TextPolicy):
+            earlier = self.log.conversation(draft.parent.turn) if draft.parent else []
+            said = await self.policy.converse(
+                request, renderer, [*earlier, *draft.messages], prefix
+            )
+            if not said:
+                raise ContextFull("the model's context is full")
+            reply, message, counted = said
+        else:
+            reply = await self.policy.reply(request)
+            message = renderer.parse(reply.tokens, prefix)
         tools = () if draft.parent else tuple(renderer.tools)
         turn = Turn(
             agent=draft.agent,
@@ -168,7 +178,9 @@ class Collector:
                 time.time() - started,
                 tools,
                 draft.harness,
+                counted,
             ),
         )
+        self._sampled += turn.reply_tokens
         await self.journal.commit(turn)
         return turn

@@ -1,6 +1,7 @@
 """What an operator decides. Each setting is a flag, a `ROLLOUT_*` variable and a TOML key."""
 
 from rollout.records.settings.audit import AuditSettings
+from rollout.records.settings.chat import ChatApiSettings
 from rollout.records.settings.engine import EngineSettings
 from rollout.records.settings.grading import GradingSettings
 from rollout.records.settings.operations import OperationsSettings
@@ -21,6 +22,7 @@ class Settings(
     WorkerSettings,
     StoreSettings,
     SandboxSettings,
+    ChatApiSettings,
     EngineSettings,
 ):
     """All that a service is started with. No request can change any of it."""
