@@ -32,6 +32,7 @@ from rollout.server.background import background_service
 from rollout.store.embedded import embedded_postgres
 from sandboxes.pool import Pool
 from sandboxes.sandbox import Result, Sandbox
+from sandboxes.seal.evidence import Evidence
 from sandboxes.spec import Spec
 from tests.support.service import sql
 
@@ -65,7 +66,9 @@ class SimulatedPool(Pool):
     @asynccontextmanager
     async def open(self, spec: Spec, **_: object) -> AsyncIterator[Sandbox]:
         await asyncio.sleep(START_SECONDS)
-        yield SimulatedSandbox(SimpleNamespace(name="simulated", durable=True), "box", spec)
+        sandbox = SimulatedSandbox(SimpleNamespace(name="simulated", durable=True), "box", spec)
+        sandbox.evidence = Evidence(proved=("nothing, being simulated",))
+        yield sandbox
 
 
 def work(settings: Settings, files: dict[str, str]) -> None:
@@ -93,7 +96,7 @@ def main(folder: Path, episodes: int) -> None:
         spawn = multiprocessing.get_context("spawn")
         worker = spawn.Process(target=work, args=(settings, workload.files), daemon=True)
         with background_service(settings, work=False) as service, Client(service.grpc) as client:
-            tasks = [{"id": number, "prompt": PROMPT} for number in range(episodes)]
+            tasks = [{"id": number, "prompt": PROMPT, "roots": []} for number in range(episodes)]
             run = client.submit(tasks, max_turns=TURNS, max_seconds=86400)
             worker.start()
             assert run.wait().completed == episodes

@@ -10,11 +10,12 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from rollout.grading import grade, in_place, needs_files
+from rollout.grading import grade, in_place
 from rollout.grading.bench import Work
 from rollout.records.episode import Ending, Outcome
 from rollout.records.errors import Fault
 from rollout.records.log import Log
+from rollout.runtime.seal import keep_files
 from rollout.runtime.services import Services
 from rollout.store import attempts, checkpoints
 from rollout.store.checkpoints import Played, Playing
@@ -76,25 +77,21 @@ class Attempt:
 
     async def conclude(self, ending: Ending, sandbox: Sandbox) -> Played:
         """Take the agent's work out of its sandbox, and store it."""
-        hold, task, start = self._lease.hold, self._lease.task, self._playing.start
-        earned = None
+        lease, task, earned = self._lease, self._lease.task, None
         if in_place(task):  # no agent may go on in a sandbox that has seen the hidden files
-            await self._transact(checkpoints.save, hold, None)
+            await self._transact(checkpoints.save, lease.hold, None)
             self._resumable = False
-            earned = await grade(
-                task, Work(ending.answer, Delta(), sandbox), self._services.grading
-            )
-        delta: Delta | None = Delta()
-        if start is not None:
-            await self._transact(checkpoints.confirm, hold)  # a delta stops the box's processes
-            try:
-                delta = await take_delta(sandbox, task.roots, start)
-            except SandboxWrecked:
-                delta = None
-        played = Played(ending, delta, self._playing.sandbox_seconds, earned)
+        elif self._resumable:  # a delta stops the box's processes, which may be a successor's
+            await self._transact(checkpoints.confirm, lease.hold)
+        delta = await self._changes(sandbox)
+        await keep_files(sandbox, delta, lease, self.journal.attempt_id, self._services.database)
+        if in_place(task):
+            alive = Work(ending.answer, Delta(), sandbox)
+            earned = await grade(task, alive, self._services.grading)
+        played = Played(ending, delta, sandbox.evidence, self._playing.sandbox_seconds, earned)
         if self._resumable or task.grader:
             packed = await asyncio.to_thread(checkpoints.pack, played)
-            await self._transact(checkpoints.save, hold, packed)
+            await self._transact(checkpoints.save, lease.hold, packed)
         return played
 
     async def finish(self, outcome: Outcome) -> None:
@@ -104,7 +101,7 @@ class Attempt:
 
     async def _begin(self, sandbox: Sandbox, waited: float) -> None:
         lease, task = self._lease, self._lease.task
-        start = await list_files(sandbox, task.roots) if needs_files(task) else None
+        start = await list_files(sandbox, task.roots) if task.roots else None
         self._playing = Playing(sandbox.handle, start, waited)
         options = lease.run.options.for_task(task)
         resumable = sandbox.backend.durable and self._services.roster.resumable(options)
@@ -112,6 +109,15 @@ class Attempt:
         attempt_id = await self._transact(checkpoints.begin, lease.hold, sandbox.handle, packed)
         self._open_journal(attempt_id, Log())
         self._resumable = resumable
+
+    async def _changes(self, sandbox: Sandbox) -> Delta | None:
+        task, start = self._lease.task, self._playing.start
+        if start is None:
+            return Delta()
+        try:
+            return await take_delta(sandbox, task.roots, start, quiesce=not in_place(task))
+        except SandboxWrecked:
+            return None
 
     def _open_journal(self, attempt_id: int, entries: Log) -> None:
         self.journal = Journal(self._services.log_writer, self._lease.hold, attempt_id, entries)

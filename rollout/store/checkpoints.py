@@ -11,13 +11,14 @@ from rollout.store.database import Connection
 from rollout.store.journal import Hold
 from rollout.store.schema.episodes import LIVE, episodes
 from sandboxes.delta import Delta, Listing
+from sandboxes.seal.evidence import Evidence
 
 
 class Playing(Struct, frozen=True, tag=True):
     """The agent is at work, in a sandbox that outlives its worker."""
 
     sandbox: str
-    start: Listing | None  # None if the task's files are not graded
+    start: Listing | None  # None if the task has no roots
     sandbox_seconds: float
 
 
@@ -26,6 +27,7 @@ class Played(Struct, frozen=True, tag=True):
 
     ending: Ending
     delta: Delta | None  # None if the agent wrecked its sandbox
+    evidence: Evidence
     sandbox_seconds: float
     grade: Grade | None = None  # if it was graded in its own sandbox
 

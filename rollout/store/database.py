@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
 
 from rollout.records.errors import Unavailable
-from rollout.store.signals import Signals
+from rollout.store.signals import CONNECTION_ERRORS, Signals
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,7 +31,9 @@ PATIENCE_SECONDS = 600
 MIGRATION_LOCK = 0x726F6C6C
 # A process that freezes in a transaction loses it, and with it the locks that others wait for.
 IDLE_LIMIT, IDLE_SECONDS = "idle_in_transaction_session_timeout", 30
-DRIVER_ERRORS = (DBAPIError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError)
+# The driver's internal error comes of using a connection between the server's farewell and its end.
+LOST = (OSError, asyncpg.InternalClientError)
+DRIVER_ERRORS = (DBAPIError, *CONNECTION_ERRORS)
 # Connection exceptions, that limit, rollbacks such as deadlocks, too many connections, shutdowns.
 PASSING_STATES = ("08", "25P03", "40", "53300", "57P")
 
@@ -98,7 +100,7 @@ async def patiently(action: Callable[[], Awaitable[T]]) -> T:
 def _passes(error: BaseException) -> bool:
     if isinstance(error, DBAPIError) and error.orig:
         return error.connection_invalidated or _passes(error.orig.__cause__ or error.orig)
-    lost = isinstance(error, OSError) or "connection is closed" in str(error)
+    lost = isinstance(error, LOST) or "connection is closed" in str(error)
     return lost or (getattr(error, "sqlstate", None) or "").startswith(PASSING_STATES)
 
 

@@ -12,6 +12,12 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 CHANNEL = "rollout"
 POLL_SECONDS = 1.0
+CONNECTION_ERRORS = (
+    OSError,
+    asyncpg.PostgresError,
+    asyncpg.InterfaceError,
+    asyncpg.InternalClientError,
+)
 
 QUEUE = "queue"  # there may be episodes to claim
 LEASES = "leases"  # episodes were taken from their workers
@@ -63,7 +69,7 @@ class Signals:
     async def _listen(self, listening: asyncio.Event) -> None:
         closed = asyncio.Event()
         while True:
-            with suppress(OSError, asyncpg.PostgresError, asyncpg.InterfaceError):
+            with suppress(*CONNECTION_ERRORS):
                 connection = await self._connect()
                 try:
                     closed.clear()
