@@ -11,28 +11,22 @@ from rollout.grading.bench import Work
 from rollout.records.audit import SELF_REPORTED
 from rollout.records.episode import Outcome, Usage
 from rollout.runtime.attempt import Attempt
-from rollout.runtime.seal import guarded, keep_files
+from rollout.runtime.seal import guarded
 from rollout.runtime.services import Services
-from rollout.store import seals
 from rollout.store.queue import Lease
 from rollout.tokens.collector import Collector
-from sandboxes.seal.evidence import Evidence
 
 
 async def run_episode(lease: Lease, services: Services) -> None:
     """Play an episode on from where it stands. Raises only on faults, which the worker records."""
     task, options = lease.task, lease.run.options.for_task(lease.task)
-    attempt, database = Attempt(lease, services), services.database
+    attempt = Attempt(lease, services)
     if not (played := await attempt.recover()):
         async with attempt.sandbox() as sandbox:
             collector = Collector(services.policy, attempt.journal, options, lease.group_id)
             async with guarded(sandbox, task, attempt.journal.attempt_id, services):
                 ending = await services.roster.play(lease, sandbox, collector)
             played = await attempt.conclude(ending, sandbox)
-            await keep_files(sandbox, played.delta, lease, attempt.journal.attempt_id, database)
-            evidence: Evidence | None = sandbox.evidence
-    else:
-        evidence = await database.transact(seals.of_attempt, attempt.journal.attempt_id)
     log, began = attempt.journal.log, time.monotonic()
     work = Work(played.ending.answer, played.delta)
     earned = played.grade or await grade(task, work, services.grading)
@@ -40,7 +34,7 @@ async def run_episode(lease: Lease, services: Services) -> None:
         log, sandbox_seconds=played.sandbox_seconds, grade_seconds=time.monotonic() - began
     )
     caveats = [SELF_REPORTED] if played.ending.self_reported else []
-    audit = Auditor(task, evidence, caveats=caveats).audit(log, earned)
+    audit = Auditor(task, played.evidence, caveats=caveats).audit(log, earned)
     audit = await with_second_opinion(audit, task, log, services.auditing)
     earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
     await attempt.finish(Outcome(played.ending, earned, audit, usage))
