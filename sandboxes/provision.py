@@ -5,7 +5,7 @@ import time
 
 from sandboxes.backends.docker import DockerBackend
 from sandboxes.errors import SandboxFault, SandboxRefused, SandboxWrecked
-from sandboxes.sandbox import Sandbox
+from sandboxes.sandbox import SETUP, Sandbox
 from sandboxes.seal import proxy, snapshot
 from sandboxes.seal.cache import Cache, key_of
 from sandboxes.seal.evidence import Evidence
@@ -101,7 +101,7 @@ async def _set_up(sandbox: Sandbox) -> None:
     await sandbox.write(spec.files)
     if spec.setup:
         async with proxy.allow(sandbox, spec.setup_hosts):
-            result = await sandbox.run(spec.setup, timeout=spec.setup_timeout)
+            result = await sandbox.run(spec.setup, session=SETUP, timeout=spec.setup_timeout)
         if result.exit_code:
             how = "timed out" if result.timed_out else f"exited with {result.exit_code}"
             raise SandboxRefused(f"the set-up {how}: {result.text[-2000:]}")

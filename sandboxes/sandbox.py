@@ -19,6 +19,7 @@ from sandboxes.seal.evidence import Evidence
 from sandboxes.shell import ESCAPE, STATE, BrokenStream, Shell, quote
 from sandboxes.spec import Spec
 
+SETUP = "setup"  # the session that a spec's set-up runs in
 GRACE_SECONDS = 30
 MAX_TRANSFER = 512 << 20
 MAX_INLINE_COMMAND = 16 << 10  # characters; a longer one travels as a file
@@ -68,7 +69,7 @@ class Sandbox:
         """Run a command at most once per id: sending an id again returns its result.
 
         It starts with the working directory and exported variables that the session's last
-        command ended with.
+        command ended with. A new session starts in the workdir, with what `SETUP` exported.
         """
         job, keep = short_name(id) if id else secrets.token_hex(8), max_output // 2
         # In a fork of the resident, `$$` would name the resident.
@@ -77,7 +78,8 @@ class Sandbox:
             path = f"{STATE}/{job}.sh"
             await self.write({path: command.encode(errors="replace")})
             command = f'eval "$(cat {path})"'
-        claim = f"_claim {job} {short_name(session)} {quote(self.spec.workdir)}"
+        state = session if session == SETUP else short_name(session)
+        claim = f"_claim {job} {state} {quote(self.spec.workdir)}"
         rest = f'{keep} {quote(command)} && eval "${way}"'
         reply = io.BytesIO()
         status, late, cut = await self._call(

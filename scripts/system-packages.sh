@@ -9,7 +9,7 @@ if ! command -v dpkg-query >/dev/null; then
     exit
 fi
 
-wanted=(bubblewrap git "$@")
+wanted=(bubblewrap git python3-pytest "$@")
 "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null || wanted+=(python3-venv)
 missing=()
 for package in "${wanted[@]}"; do

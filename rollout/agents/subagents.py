@@ -111,5 +111,7 @@ class Team:
             Message("user", prompt("assignment").format_map(dict(assignment))),
         ]
         async with self._slots[depth]:
-            ending = await converse(self.scene(agent, depth), messages, options.subagent_turns)
+            scene = self.scene(agent, depth)
+            ending = await converse(scene, messages, options.subagent_turns)
+            await scene.toolbox.leave(agent)
         return Report.of(ending)

@@ -50,7 +50,7 @@ async def repeat(
             continue
         old, grade = episode.outcome.audit, episode.outcome.grade
         log = (await database.transact(read_logs, [episode.attempt_id]))[episode.attempt_id]
-        if not log.turns:  # nothing was sampled, or the log has expired
+        if not log.turns:
             continue
         task = await database.transact(audits.task_of, episode.group_id)
         caveats = [each for each in old.caveats if each != INCOMPLETE]

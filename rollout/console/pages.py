@@ -34,7 +34,7 @@ routes = web.RouteTableDef()
 class Console:
     database: Database
     name_of: Callable[[str], Awaitable[str | None]]  # the token in an Authorization header
-    files: Callable[[str, str], Awaitable[bytes]] = None  # type: ignore[assignment]
+    files: Callable[[str, str], Awaitable[bytes]]  # an episode's diff, changes or artifacts
     ledger: Ledger = field(default_factory=Ledger)
 
 

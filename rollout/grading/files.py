@@ -50,7 +50,8 @@ def score(check: Check, content: bytes) -> float:
         case "text":
             return float(_lines(content.decode("utf-8-sig")) == _lines(check.expected))
         case "regex":
-            return float(bool(re.search(check.expected, content.decode("utf-8-sig"), re.M)))
+            text = content.decode("utf-8-sig").replace("\r\n", "\n")
+            return float(bool(re.search(check.expected, text, re.M)))
         case "json":
             wanted, given = dict(_leaves(check.expected)), dict(_leaves(json.loads(content)))
             shared = wanted.keys() & given.keys()

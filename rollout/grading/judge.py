@@ -92,6 +92,6 @@ class Judge:
                 raise GraderBroken(f"the judge answered {response.status}: {text[:500]}")
             if not response.ok:
                 raise aiohttp.ClientError(f"status {response.status}")
-            reply = (await response.json())["choices"][0]["message"]["content"]
+            reply = (await response.json())["choices"][0]["message"]["content"] or ""
         found = OBJECT.search(reply.rpartition("</think>")[2])
         return Ruling.model_validate_json(found[0] if found else reply)

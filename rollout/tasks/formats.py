@@ -60,7 +60,8 @@ class Converter:
             return questions.convert(validate(questions.Question, row, place))
         if "answer" in row:  # a prompt with its answer. Its `solution` is prose.
             asked = questions.convert(validate(questions.Question, row, place))
-            return asked | {key: row[key] for key in row.keys() & NATIVE - {"solution"}}
+            rest = {key: row[key] for key in row.keys() - {"solution", *questions.COLUMNS}}
+            return self._native(asked | rest, place)
         return self._native(row, place)
 
     def _repository(self, row: Fields, place: str) -> Fields:

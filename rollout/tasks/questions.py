@@ -5,13 +5,15 @@ from pydantic import AliasChoices, Field, JsonValue
 from rollout.tasks.row import Fields, Row
 
 REQUEST = 'End your reply with a line "Answer: ...".'
+IDS, DOMAINS = ("id", "task_id", "unique_id"), ("domain", "subject", "category")
+COLUMNS = ("answer", *IDS, *DOMAINS)
 
 
 class Question(Row):
-    id: str | None = Field(None, validation_alias=AliasChoices("id", "task_id", "unique_id"))
+    id: str | None = Field(None, validation_alias=AliasChoices(*IDS))
     question: JsonValue = Field(validation_alias=AliasChoices("question", "problem", "prompt"))
     answer: str | list[str] = Field(validation_alias=AliasChoices("answer", "expected_answer"))
-    domain: str | None = Field(None, validation_alias=AliasChoices("domain", "subject", "category"))
+    domain: str | None = Field(None, validation_alias=AliasChoices(*DOMAINS))
 
 
 def convert(row: Question) -> Fields:

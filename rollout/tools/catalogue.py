@@ -14,13 +14,21 @@ from rollout.records.options.agent import tool_names
 from rollout.records.settings.tools import ToolSettings
 from rollout.store.database import Database
 from rollout.tools.bash import bash
+from rollout.tools.editor import editor
+from rollout.tools.python import python
 from rollout.tools.replay import Recorder
 from rollout.tools.research import open_research
 from rollout.tools.tool import Call, Observation, Tool, ToolError, tool
 
-IN_SANDBOX = [bash]
+
+async def _end_python(call: Call) -> None:
+    await python(call, "import os; os._exit(0)")
+
+
+PYTHON = replace(python, leave=_end_python)
+IN_SANDBOX = [bash, editor, PYTHON, PYTHON.named("code")]
 # What a function raises on a bad argument. Were these faults, the policy could earn a retry.
-BAD_ARGUMENT = (ValueError, LookupError, ArithmeticError)
+BAD_ARGUMENT = (ValueError, LookupError, ArithmeticError, FileNotFoundError)
 
 
 @asynccontextmanager

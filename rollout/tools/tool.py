@@ -63,6 +63,7 @@ class Tool:
     outside: bool = False  # it leaves the episode as it is, so a recording can stand in for it
     concurrent: bool = False  # it may run while the calls beside it in a reply do
     lacks: str = ""  # the setting without which it can only be replayed
+    leave: Callable[[Call], Awaitable[None]] | None = None  # frees what it kept for a subagent
 
     def __call__(self, call: Call, /, *given: Any, **named: Any) -> Awaitable[Observation | str]:
         return self.function(call, *given, **named)

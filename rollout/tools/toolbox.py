@@ -1,6 +1,7 @@
 """The tools of one agent, and the boundary at which a bad call becomes an observation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
@@ -18,6 +19,7 @@ class Toolbox:
         self._context = context
         self.schemas = [tool.schema for tool in tools]
         self.wrecked = False
+        self._leaves: set[Callable[[Call], Awaitable[None]]] = set()
 
     def is_concurrent(self, call: ToolCall) -> bool:
         return call.name in self._tools and self._tools[call.name].concurrent
@@ -26,6 +28,8 @@ class Toolbox:
         """Return the call's output and exit code. Raises only on faults."""
         try:
             tool, arguments = self._understand(call)
+            if tool.leave:
+                self._leaves.add(tool.leave)
             seen = await tool.observe(self._context(id), arguments)
         except ToolError as error:
             return error.shown, None
@@ -33,6 +37,12 @@ class Toolbox:
             self.wrecked = True
             return ToolError(error).shown, None
         return seen.text, seen.exit_code
+
+    async def leave(self, agent: str) -> None:
+        """Free what the tools that were used hold for an agent that has ended."""
+        with suppress(SandboxWrecked):
+            for number, leave in enumerate(self._leaves):
+                await leave(self._context(f"{agent}/-1/{number}"))
 
     def _understand(self, call: ToolCall) -> tuple[Tool, dict[str, Any]]:
         if call.error:

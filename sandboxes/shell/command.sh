@@ -2,18 +2,24 @@
 # What a command's own shell does before and after it.
 
 _enter() {
-    if read -r _carried <"$_session" && [ -s "${_session%/*}/$_carried.env" ]; then
-        # shellcheck disable=SC2086
-        unset $_inherited
-        # shellcheck disable=SC1090
-        . "${_session%/*}/$_carried.env"
+    if _restore "$_session"; then
         cd "$_folder" || cd "$_workdir" || cd /
-        unset _folder
     else
+        _restore "${_job%/*}/setup.session"
         cd "$_workdir" || cd /
     fi
+    unset _folder
     trap '{ _leave; $_at_exit; } 2>/dev/null' EXIT
 } 2>/dev/null
+
+# A session's file names the last of its commands to end.
+_restore() {
+    read -r _carried <"$1" && [ -s "${1%/*}/$_carried.env" ] || return
+    # shellcheck disable=SC2086
+    unset $_inherited
+    # shellcheck disable=SC1090
+    . "${1%/*}/$_carried.env" || :
+}
 
 # Called after the command too, which may have replaced the trap. Returns the command's status.
 _leave() {

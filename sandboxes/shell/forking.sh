@@ -13,18 +13,19 @@ _enter_fork() {
     _enter
 }
 
+# Say that the command has ended, and name the background process that it started, if any.
 _ring() {
-    if [[ $! == "$_background" ]]; then echo >"/proc/$$/fd/8"; fi
+    if [[ $! == "$_background" ]]; then echo; else echo "$!"; fi >"/proc/$$/fd/8"
 }
 
 _attend() {
     _child=$!
     exec 6>&-
     echo "$_child" >>"$_job"
-    if read -r -t 0.01 -u 8 _; then
+    if _ends_soon; then
         wait "$_child"
         _status=$?
-        _report_short && return
+        if [[ $_rung ]]; then exec 7>"$_job.out"; elif _report_short; then return; fi
         _start_pump
     else
         exec 7>"$_job.out"
@@ -38,6 +39,16 @@ _attend() {
     _child=''
     _finish
     exec 5< <(:)
+}
+
+# Wait a tenth of a second, or less once output is waiting, since it may have filled the pipe.
+_ends_soon() {
+    local tick waiting=0
+    for ((tick = 0; tick < 32 && waiting < 2; tick++)); do
+        read -r -t 0.003 -u 8 _rung && return
+        read -r -t 0 -u 5 && ((waiting++))
+    done
+    return 1
 }
 
 # Answer with the whole output if it is short and has no NUL. If not, keep what has been read.

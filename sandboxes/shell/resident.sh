@@ -18,7 +18,8 @@ _script() {
     if [ "$1" = 0 ]; then
         _evaluate "$@" </dev/null
     else
-        head -c "$1" | {
+        # Input that was left unread would be taken for requests.
+        { head -c "$1" || kill -9 "$$"; } | {
             _evaluate "$@"
             _result=$?
             cat >/dev/null

@@ -1,13 +1,14 @@
 import asyncio
 import json
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from rollout.agents.subagents import Report
 from rollout.records.episode import Ending
 from tests.support.agents import TASK, assignment, spawn, text_of
-from tests.support.engine import bash, tool_call
+from tests.support.engine import bash, in_order, tool_call
 from tests.support.service import assert_exact, eventually
 
 TOOLS = ["bash", "spawn_subagent"]
@@ -56,6 +57,20 @@ def test_subagents_work_at_once_apart_and_report_in_the_order_asked(deployment):
     assert not any(word in text for word in ("private prompt", "first", "spawn_subagent"))
     assert main.agent == "main"
     assert_exact([episode], deployment.engine)
+
+
+def test_a_subagent_has_its_own_folder_and_python_which_ends_with_it(deployment):
+    python = partial(tool_call, "python")
+    own = bash("cd /") + python(code="import os; open('/tmp/pid', 'w').write(str(os.getpid())); x")
+    check = bash('pwd; grep -s "^State:.[RS]" /proc/$(cat /tmp/pid)/status') + python(code="x")
+    main = in_order(python(code="x = 1"), spawn("a"), check, "Done.")
+    deployment.engine.script = lambda asked: (
+        in_order(own, "Found.") if assignment(asked) else main
+    )(asked)
+    (episode,) = deployment.play(TASK, tools=[*TOOLS, "python"])
+    *_, theirs, shell, ours = (call.output for call in episode.tool_calls)
+    assert "NameError" in theirs
+    assert (shell.splitlines()[0], "State" in shell, ours) == ("/workspace", False, "1\n")
 
 
 def test_it_is_off_unless_listed(deployment):

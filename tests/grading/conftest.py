@@ -1,4 +1,5 @@
 import pytest
+from aiohttp.test_utils import RawTestServer
 
 from rollout.extensions import Extensions
 from rollout.grading import grade, in_place
@@ -14,6 +15,20 @@ from sandboxes.pool import Pool
 async def kit():
     async with Pool() as pool, open_kit(GradingSettings(), pool, Extensions()) as kit:
         yield kit
+
+
+@pytest.fixture(
+    scope="session",
+    params=[
+        "local",
+        pytest.param("docker", marks=pytest.mark.docker),
+        pytest.param("kubernetes", marks=pytest.mark.kubernetes),
+    ],
+)
+async def backend(request):
+    """A kit on each backend, and the fields that a task needs there."""
+    async with Pool(request.param) as pool, open_kit(GradingSettings(), pool, Extensions()) as kit:
+        yield kit, {} if request.param == "local" else {"image": "local/base:1"}
 
 
 @pytest.fixture
@@ -32,3 +47,18 @@ def graded(kit):
         return await grade(task, Work(answer, delta), kit)
 
     return play
+
+
+@pytest.fixture
+async def serve():
+    """Answers HTTP on loopback with a handler, and gives the URL."""
+    servers = []
+
+    async def start(handler):
+        servers.append(server := RawTestServer(handler))
+        await server.start_server()
+        return f"http://127.0.0.1:{server.port}"
+
+    yield start
+    for server in servers:
+        await server.close()

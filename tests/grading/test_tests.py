@@ -4,9 +4,7 @@ from rollout.grading.bench import GraderBroken
 from tests.support.engine import bash
 from tests.support.grading import BROKEN, FIX, TESTS_GRADER
 
-pytestmark = pytest.mark.docker
-
-TASK = {"image": "local/base:1", "files": {"calc.py": BROKEN}, "grader": TESTS_GRADER}
+TASK = {"files": {"calc.py": BROKEN}, "grader": TESTS_GRADER}
 
 
 def changed(**fields):

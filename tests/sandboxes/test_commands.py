@@ -11,6 +11,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from sandboxes.sandbox import SETUP
 from sandboxes.shell import STATE
 from tests.support.boxes import record_streams, until
 
@@ -29,6 +30,11 @@ async def test_the_folder_and_exports_carry_over_within_a_session(run, box):
     assert (await box.run('echo "$PWD|$KEPT"', session="other")).text == "/workspace|\n"
     await run("rmdir ../a*")
     assert (await run("pwd")).text == "/workspace\n"
+
+
+async def test_every_session_starts_with_what_the_set_up_exported(box):
+    await box.run("export FROM_SETUP=1; cd /tmp", session=SETUP)
+    assert (await box.run('echo "$FROM_SETUP $PWD"', session="new")).text == "1 /workspace\n"
 
 
 async def test_c1_a_timeout_ends_the_whole_group(run):

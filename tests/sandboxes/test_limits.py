@@ -16,11 +16,6 @@ from tests.support.boxes import BACKENDS, DOCKER, KUBERNETES, LOCAL, on
 SMALL = Limits(memory_mb=96, processes=64)
 
 
-@pytest.fixture(autouse=True)
-def _short_grace(monkeypatch):
-    monkeypatch.setattr(sandbox_module, "GRACE_SECONDS", 5)
-
-
 async def test_a_box_has_few_privileges_and_only_loopback(run):
     status = dict(
         line.split(":\t") for line in (await run("cat /proc/self/status")).text.splitlines()
@@ -33,8 +28,8 @@ async def test_a_box_has_few_privileges_and_only_loopback(run):
 
 
 async def test_c9_nothing_is_lost_with_many_sandboxes_writing_at_once(pool, target):
-    count = {LOCAL.backend: 100, "docker": 25, "kubernetes": 6}[target.backend]
-    count = int(os.environ.get("TEST_SANDBOXES", count))
+    counts = {"local": 100, "docker": 25, "kubernetes": 6}
+    count = int(os.environ.get("TEST_SANDBOXES", counts[target.backend]))
     together = asyncio.Barrier(count)
 
     async def write():
@@ -68,24 +63,27 @@ async def test_c10_exhausting_processes_is_reported(pool, target):
         assert (await sandbox.run("echo alive")).text == "alive\n"
 
 
-async def test_c10_deleting_the_programs_wrecks_the_sandbox_and_is_no_fault(pool, target):
+async def test_c10_deleting_the_programs_wrecks_a_container_and_is_no_fault(pool, target):
     async with pool.open(target.spec()) as sandbox:
         with suppress(SandboxWrecked):
-            await sandbox.run("rm -rf /bin", timeout=10)
+            await sandbox.run("rm -rf /usr/bin /bin", timeout=20)
         sandbox.detach()
-        if target.backend == "local":  # /usr/bin is the host's, and read-only
+        if target == LOCAL:  # its programs are the host's, and read-only
             assert (await sandbox.run("echo alive")).text == "alive\n"
-        elif target.image != DOCKER.image or (await sandbox.run("rm -rf /usr/bin", timeout=10)):
-            sandbox.detach()
+        else:
             with pytest.raises(SandboxWrecked):
                 await sandbox.run("echo alive")
 
 
 @on(*BACKENDS)
-async def test_c10_a_box_that_stops_or_floods_its_shell_cannot_hang_the_host(pool, target):
+async def test_c10_a_box_that_stops_or_floods_its_shell_cannot_hang_the_host(
+    pool, target, monkeypatch
+):
     async with pool.open(target.spec()) as sandbox:
         with pytest.raises(SandboxWrecked, match="sent more than"):
             await sandbox.run('head -c 9000000 /dev/zero >"/proc/$PPID/fd/1" # $$')
+        await sandbox.run("true")
+        monkeypatch.setattr(sandbox_module, "GRACE_SECONDS", 3)
         result = await sandbox.run("kill -STOP $PPID; sleep 60 # $$", timeout=0.2)
         assert result.timed_out
 

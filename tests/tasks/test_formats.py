@@ -12,6 +12,7 @@ from rollout.records.options.reading import ReadOptions
 from rollout.tasks import read_tasks
 from rollout.tasks.diffs import reverse, touched_paths
 from rollout.tasks.files import file_rows
+from tests.support.engine import bash
 from tests.support.grading import ISSUE
 
 PUBLIC_FILES = {
@@ -141,3 +142,14 @@ def test_a_reversed_diff_undoes_the_change_to_the_paths_that_it_names(before, af
         assert set(touched_paths(diff)) == {path for path, _ in before.items() ^ after.items()}
         git("apply", "--index", "--allow-empty", input=reverse(diff))
         assert git("write-tree").strip() == old
+
+
+@pytest.mark.parametrize(
+    ("body", "reward"),
+    [("    return 2 * n", 1), ("    pass", 0), ("    pass\nimport sys; sys.exit(0)", 0)],
+)
+def test_a_humaneval_solution_must_reach_the_end_of_its_asserts(deployment, body, reward):
+    row = {"task_id": 1, "prompt": "def double(n):\n", "entry_point": "double"}
+    row["test"] = "def check(candidate):\n    assert candidate(2) == 4"
+    (episode,) = deployment.play(row, bash(f"echo '{body}' >>solution.py"), "Done.")
+    assert episode.reward == reward

@@ -1,0 +1,3 @@
+FROM local/base:1
+WORKDIR /app
+COPY words.txt .

@@ -1,0 +1,3 @@
+#!/bin/bash
+install /solution/count-words /usr/local/bin/
+count-words >count.txt
