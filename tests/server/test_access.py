@@ -121,7 +121,8 @@ def test_the_server_stays_on_loopback_without_a_token_and_tls(cli):
 
 def test_deleting_a_run_leaves_nothing_of_it_and_all_of_the_others(deployment):
     deployment.play({"prompt": "Stay."}, bash("true"), "Done.", name="kept")
-    tables = [row[0] for row in deployment.sql("SELECT relname FROM pg_stat_user_tables")]
+    of_runs = "SELECT relname FROM pg_stat_user_tables WHERE relname <> 'counters'"
+    tables = [row[0] for row in deployment.sql(of_runs)]
 
     def sizes():
         return {each: deployment.sql(f"SELECT count(*) FROM {each}")[0][0] for each in tables}

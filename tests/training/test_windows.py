@@ -57,15 +57,15 @@ def test_each_window_has_its_reward_and_trains_its_own_turns(deployment):
 
 
 def test_a_window_arrives_while_its_episode_runs_and_is_recalled_after_a_leak(deployment):
-    secret = "the_hidden_solution = compute_the_answer_from(labels, weights=[137.25, 42])"
-    task = TASK | {"solution": f"cat > solve.py <<'END'\n{secret}\nEND"}
+    secret = "the-private-labels-key"
+    task = TASK | {"secrets": [secret]}
     spell = experiment(f"echo '{secret[::-1]}' | rev")
     state = {"go on": False}
 
     def script(asked):
         if asked.turn == 0:
             return predict(137)
-        if "the_hidden_solution" in asked.text:
+        if secret in asked.text:
             return "Done."
         return spell if state["go on"] else bash("sleep 0.05")
 

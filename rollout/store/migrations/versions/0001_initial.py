@@ -1,14 +1,13 @@
 """The first schema."""
 
-from alembic import op
+from pathlib import Path
 
-from rollout.store.schema import whole_schema
+from alembic import op
 
 revision = "0001"
 down_revision = None
 
 
 def upgrade() -> None:
-    whole_schema().create_all(op.get_bind())
-    # Both are compressed already. Arrays stay in the row, where a pull reads them fastest.
-    op.execute("ALTER TABLE log ALTER arrays SET STORAGE MAIN, ALTER body SET STORAGE EXTERNAL")
+    for statement in Path(__file__).with_suffix(".sql").read_text().split(";\n")[:-1]:
+        op.get_bind().exec_driver_sql(statement)
