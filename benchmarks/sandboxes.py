@@ -84,7 +84,7 @@ def api_exec(pods: Pods, sandbox: Sandbox) -> Execute:
 
 
 @asynccontextmanager
-async def swerex() -> AsyncIterator[tuple[str, Series]]:
+async def swerex() -> AsyncIterator[tuple[str, Series, Series]]:
     python = peer_python("swerex", "swe-rex==1.4.0", "aiohttp")
     script = Path(__file__).with_name("swerex_peer.py")
     peer = await asyncio.create_subprocess_exec(
@@ -94,12 +94,13 @@ async def swerex() -> AsyncIterator[tuple[str, Series]]:
     assert requests
     assert replies
 
-    async def repeat(command: str, repeats: int) -> list[float]:
-        requests.write(json.dumps([command, repeats]).encode() + b"\n")
+    async def repeat(mode: str, command: str, repeats: int) -> list[float]:
+        requests.write(json.dumps([mode, command, repeats]).encode() + b"\n")
         return list(json.loads(await replies.readline()))
 
     try:
-        yield json.loads(await replies.readline()), repeat
+        container = json.loads(await replies.readline())
+        yield container, partial(repeat, "execute"), partial(repeat, "session")
     finally:
         requests.close()
         await peer.wait()
@@ -184,7 +185,7 @@ async def memory(containers: dict[str, str]) -> None:
 
 
 async def on_docker(pool: Pool, count: int) -> None:
-    async with pool.open(SPEC) as sandbox, swerex() as (container, execute):
+    async with pool.open(SPEC) as sandbox, swerex() as (container, execute, session):
         await ours(sandbox)("echo hi")
         await execute("echo hi", 1)
         await memory({"ours": sandbox.box, "SWE-ReX": container})
@@ -194,6 +195,10 @@ async def on_docker(pool: Pool, count: int) -> None:
                 "SWE-ReX": (execute, 40),
                 "docker exec": (series(docker_exec(sandbox)), 5),
             }
+        )
+        kept = {"ours": series(ours(sandbox)), "SWE-ReX session": session}
+        report(
+            "echo hi, with state", {name: await way("echo hi", 20) for name, way in kept.items()}
         )
     await starts(pool)
     await busy(pool, count, "docker exec", docker_exec)

@@ -1,7 +1,7 @@
 """SWE-ReX's side of benchmarks/sandboxes.py, run in its own environment.
 
 It starts the real Docker deployment, with its packages mounted into the image, and prints the
-container's name. Then it answers each line `[command, repeats]` with the seconds that each took.
+container's name. Then it answers each line `[mode, command, repeats]` with the seconds that each took.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from swerex.deployment.docker import DockerDeployment
-from swerex.runtime.abstract import Command
+from swerex.runtime.abstract import BashAction, Command, CreateBashSessionRequest
 
 LAUNCHER = "#!/usr/bin/python3\nfrom swerex.server import main\nmain()\n"
 
@@ -27,15 +27,20 @@ async def main(image: str, launcher: Path) -> None:
     deployment.logger.disabled = True
     await deployment.start()
     try:
+        runtime = deployment.runtime
+        await runtime.create_session(CreateBashSessionRequest())
         print(json.dumps(deployment.container_name), file=sys.__stdout__, flush=True)
         for line in sys.stdin:
-            command, repeats = json.loads(line)
+            mode, command, repeats = json.loads(line)
             seconds = []
             for _ in range(repeats):
                 began = time.perf_counter()
-                reply = await deployment.runtime.execute(Command(command=command, shell=True))
+                if mode == "execute":
+                    said = (await runtime.execute(Command(command=command, shell=True))).stdout
+                else:
+                    said = (await runtime.run_in_session(BashAction(command=command))).output
                 seconds.append(time.perf_counter() - began)
-                assert reply.stdout
+                assert said
             print(json.dumps(seconds), file=sys.__stdout__, flush=True)
     finally:
         await deployment.stop()

@@ -30,7 +30,7 @@ suite_kubernetes() (
     trap 'scripts/devcluster.sh down' EXIT
     scripts/devcluster.sh up
     scripts/devcluster.sh load-image local/base:1 local/busybox:1
-    scripts/devcluster.sh run "${pytest[@]}" -m kubernetes
+    scripts/devcluster.sh run "${pytest[@]}" -n 3 -m kubernetes
     scripts/test-cluster.sh
 )
 

@@ -30,7 +30,7 @@ def list_tokens(*, flags: ReaderFlags | None = None) -> None:
     """List the tokens, oldest first."""
     from rich.table import Table
 
-    from rollout.cli.report import plain_console
+    from rollout.cli.progress import plain_console
 
     with connect(flags or ReaderFlags()) as client:
         found = client.admin.tokens()

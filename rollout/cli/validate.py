@@ -74,7 +74,7 @@ def validate(
 
     def read() -> Iterator[Task]:
         for task in islice(read_tasks(tasks, flags.part(ReadOptions)), limit):
-            yield Task(**dict(task) | {"image": task.image or flags.image})
+            yield Task.model_validate(dict(task) | {"image": task.image or flags.image})
 
     if not (total := sum(1 for _ in read())):  # a bad file fails before any sandbox starts
         raise InvalidInput(f"{tasks} holds no tasks")

@@ -58,7 +58,7 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
             "logprobs": segment.sampled_logprobs.tobytes(),
         }
         for start in range(0, max(map(len, arrays.values())), PIECE_BYTES):
-            piece = {name: data[start : start + PIECE_BYTES] for name, data in arrays.items()}
+            piece: Any = {name: data[start : start + PIECE_BYTES] for name, data in arrays.items()}
             yield pb.Part(tokens=pb.Tokens(**piece))
         for name, data in segment.extras.encode().items():
             for start in range(0, len(data), PIECE_BYTES):

@@ -29,7 +29,8 @@ def conversations_of(log: Log) -> list[Conversation]:
 
 
 def _conversation(log: Log, path: list[Turn], shared: int, reason: Reason) -> Conversation:
-    lines, end = [], 0
+    lines: list[Line] = []
+    end = 0
     for position, turn in enumerate(path):
         start = end + len(turn.context)
         end = start + len(turn.sampled)

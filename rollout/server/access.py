@@ -134,5 +134,5 @@ class Gate:
 def _secret_in(authorization: str) -> str:
     scheme, _, value = authorization.partition(" ")
     with suppress(ValueError):
-        return BasicAuth.decode(authorization).password.strip()
+        return str(BasicAuth.decode(authorization).password).strip()
     return value.strip() if scheme.lower() == "bearer" else ""

@@ -70,7 +70,7 @@ async def replay(connection: Connection, group_ids: Collection[int]) -> None:
     await connection.execute(_into_backlog(again.where(groups.c.id.in_(group_ids))))
 
 
-async def set_pace(connection: Connection, run: Run, **values: Any) -> None:
+async def set_pace(connection: Connection, /, run: Run, **values: Any) -> None:
     """Set columns of `paces`, and wake the workers if that changes any."""
     differs = (paces.c[name].is_distinct_from(value) for name, value in values.items())
     changed = await connection.execute(
@@ -157,5 +157,5 @@ def _rank(run: Run, position: ColumnElement[int], epoch: ColumnElement[int]) -> 
     return func.hashtextextended(key, cast(seed, BigInteger))
 
 
-def _into_backlog(rows: Select[Any]) -> Insert:
+def _into_backlog(rows: "Select[*tuple[Any, ...]]") -> Insert:
     return insert(backlog).from_select(["run_id", "position", "epoch", "rank", "plays"], rows)

@@ -30,7 +30,7 @@ class Left:
     diff: bytes | None
 
 
-async def save(connection: Connection, run_id: int, attempt_id: int, **columns: Delta) -> None:
+async def save(connection: Connection, /, run_id: int, attempt_id: int, **columns: Delta) -> None:
     """Keep an attempt's `changes` and `artifacts`."""
     digests = {}
     for column, delta in columns.items():

@@ -114,8 +114,8 @@ async def _expire(connection: Connection, run_id: int, step: int, group_id: int)
         select(*key, log.c.arrays).where(log.c.attempt_id.in_(played), log.c.part == 0)
     )
     emptied = [
-        {"_attempt_id": attempt, "_agent": agent, "_turn": turn, "arrays": _emptied(arrays)}
-        for attempt, agent, turn, arrays in turns
+        {f"_{column.name}": turn[column] for column in key} | {"arrays": _emptied(turn["arrays"])}
+        for turn in turns.mappings()
     ]
     if emptied:
         same = (column == bindparam(f"_{column.name}") for column in key)

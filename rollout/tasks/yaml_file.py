@@ -26,7 +26,7 @@ def yaml_rows(file: IO[bytes], path: Path) -> Iterator[tuple[str, object]]:
             for node in document.value if isinstance(document, yaml.SequenceNode) else [document]:
                 place = f"{path}:{node.start_mark.line + 1}"
                 _keep_text(node, place)
-                if (row := loader.construct_document(node)) is not None:  # type: ignore[no-untyped-call]
+                if (row := loader.construct_document(node)) is not None:
                     yield place, row
     except yaml.YAMLError as error:
         raise InvalidInput(f"{path}: not YAML: {error}") from None

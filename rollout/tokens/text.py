@@ -42,7 +42,7 @@ class TextPolicy(Policy):
     def _refuse(self) -> NoReturn:
         raise Conflict(f"{self.name} is behind a chat API, so it has no tokens or weights here")
 
-    model = engine = publisher = property(_refuse)  # type: ignore[assignment]
+    model = engine = publisher = property(_refuse)
 
     async def prepare(self, run_id: int) -> None:
         """There are no weights to find out about."""

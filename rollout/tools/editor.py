@@ -68,7 +68,8 @@ def view(content: bytes, first: int, count: int, budget: int) -> str:
     """Numbered lines, and where the file goes on if they are not all of it."""
     if b"\0" in content:
         raise ToolError("this is a binary file")
-    lines, shown = LINE.findall(content), []
+    lines = LINE.findall(content)
+    shown: list[bytes] = []
     if not lines:
         return "[the file is empty]"
     if first > len(lines):

@@ -48,7 +48,8 @@ class ServiceLoop(AsyncRolloutLoop):  # type: ignore[misc]
 
 def _turn(segment: Segment) -> Any:
     """A whole segment as one record, whose mask leaves out what the policy was shown."""
-    start, masks = prompt_length(segment), None
+    start = prompt_length(segment)
+    masks: list[list[int]] | None = None
     trained = segment.loss_mask[start:].tolist()
     sizes, ids = segment.extras.sampling_mask_sizes, segment.extras.sampling_mask_ids
     if sizes is not None and ids is not None:

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 FRAME = struct.Struct(">BQL")  # kind, connection, size
 READY, REFUSED, OPEN, DATA, ACK, END, RESET, QUIT = range(8)
@@ -37,7 +38,8 @@ class Link:
     async def carry(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Copy both ways until both have ended, or either side has gone."""
         ways = [asyncio.ensure_future(way) for way in (self._send(reader), self._deliver(writer))]
-        both, reset = asyncio.gather(*ways), asyncio.ensure_future(self.reset.wait())
+        both: asyncio.Future[Any] = asyncio.gather(*ways)
+        reset = asyncio.ensure_future(self.reset.wait())
         try:
             await asyncio.wait([both, reset], return_when=asyncio.FIRST_COMPLETED)
             if both.done() and both.exception():

@@ -117,8 +117,8 @@ def rebuild(plan: Plan, source: Path, target: Path) -> Repository:
     if kept.keys() != mirror.reachable(tips) or not kept_commits <= plan.allowed | {head}:
         raise SandboxRefused(f"cannot seal {mirror.path}: the new store holds other objects")
 
-    for each in ("objects/info", "refs/heads", "refs/tags"):
-        (folder / each).mkdir(parents=True)
+    for name in ("objects/info", "refs/heads", "refs/tags"):
+        (folder / name).mkdir(parents=True)
     _write(folder / "packed-refs", [f"{name} {ref}" for ref, name in refs.items()])
     if (shallow := mirror.folder / "shallow").exists():
         _write(folder / "shallow", sorted(kept_commits & set(shallow.read_text().split())))

@@ -62,7 +62,8 @@ def of_file(kind: str, path: str, text: str, old: Collection[str] = ()) -> Itera
 def of_patch(kind: str, patch: str) -> Iterator[Passage]:
     """The lines that a unified diff adds to each file, less those that it moves or repeats."""
     added: dict[str, list[str]] = {}
-    old, path, before, after = [], "", 0, 0
+    old: list[str] = []
+    path, before, after = "", 0, 0
     for line in patch.split("\n"):
         if before > 0 or after > 0:
             before -= not line.startswith(("+", "\\"))

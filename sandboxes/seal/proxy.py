@@ -4,6 +4,7 @@ import asyncio
 import re
 import socket
 import time
+from asyncio import StreamReader, StreamWriter
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from http import HTTPStatus
@@ -31,8 +32,6 @@ REQUEST_LINE = re.compile(r"([A-Z]{1,16}) ([!-~]+) (HTTP/1\.[01])")
 HEADER = re.compile(r"([!-9;-~]+):[^\r\n\0]*")
 NOT_FORWARDED = {"host", "connection", "keep-alive", "proxy-connection", "proxy-authorization"}
 
-Reader, Writer = asyncio.StreamReader, asyncio.StreamWriter
-
 
 class _Refused(Exception):
     """Its arguments are an HTTP status and the reason."""
@@ -54,7 +53,7 @@ class Proxy:
         self._hosts = hosts
         self.requests: list[Request] = []
 
-    async def serve(self, reader: Reader, writer: Writer) -> None:
+    async def serve(self, reader: StreamReader, writer: StreamWriter) -> None:
         """Serve one request: a tunnel, or plain HTTP."""
         with closing(writer), suppress(OSError, EOFError, asyncio.LimitOverrunError):
             try:
@@ -64,7 +63,7 @@ class Proxy:
                 head = f"HTTP/1.1 {status.value} {status.phrase}\r\nConnection: close\r\n"
                 writer.write(f"{head}Content-Length: {len(reason) + 1}\r\n\r\n{reason}\n".encode())
 
-    async def _forward(self, reader: Reader, writer: Writer) -> None:
+    async def _forward(self, reader: StreamReader, writer: StreamWriter) -> None:
         head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), PATIENCE_SECONDS)
         method, target, host, port, forwarded = _parse(head)
         if len(self.requests) >= MAX_REQUESTS:  # what cannot be logged does not leave
@@ -127,14 +126,14 @@ def _parse(head: bytes) -> tuple[str, str, str, int, bytes]:
     return method, target, host, port, "\r\n".join([*forwarded, "", ""]).encode("latin-1")
 
 
-async def _connect(addresses: Sequence[str], port: int) -> tuple[Reader, Writer]:
+async def _connect(addresses: Sequence[str], port: int) -> tuple[StreamReader, StreamWriter]:
     for address in addresses:
         with suppress(OSError):
             return await asyncio.wait_for(asyncio.open_connection(address, port), PATIENCE_SECONDS)
     raise _Refused(HTTPStatus.BAD_GATEWAY, "the host does not answer")
 
 
-async def _copy(source: Reader, sink: Writer) -> None:
+async def _copy(source: StreamReader, sink: StreamWriter) -> None:
     with suppress(OSError):
         while (data := await source.read(1 << 16)) and not sink.is_closing():
             sink.write(data)

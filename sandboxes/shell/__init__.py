@@ -18,10 +18,11 @@ STATE = "/tmp/.shell"
 ESCAPE = "\x1e"
 MAX_TRAILER = 128
 
-_COMMAND = '_enter; eval "$_command"; { _leave; } 2>/dev/null'
+_BEFORE = '{ _recall && . "$_carried"; _enter; } 2>/dev/null'
+_COMMAND = _BEFORE + '; eval "$_command"; { _leave; } 2>/dev/null'
 _ARGUMENTS = '"$_job" "$_session" "$_workdir" "$_inherited" "$_command" "$_functions"'
 _FORK = "exec 6>/proc/self/fd/5; ({}) </dev/null >&6 2>&6 5<&- 6>&- 8>&- & _attend"
-_IN_FORK = _FORK.format(_COMMAND.replace("_enter", "_enter_fork"))
+_IN_FORK = _FORK.format(f"_become_fork; {_COMMAND}")
 _IN_NEW_BASH = _FORK.format(f'exec bash -c "$_fresh" bash {_ARGUMENTS}')
 
 

@@ -1,16 +1,15 @@
 # shellcheck shell=bash disable=SC2154,SC2034,SC2094
-# The quick way, where the image has bash: a command is a fork of the resident, and if it ends at
-# once with a little text, no program is started for it. It says so on descriptor 8.
+# The quick way, where the image has bash: a command is a fork of the resident, and if it ends
+# soon with a little text, no program is started for it. It says so on descriptor 8.
 
 set -m # gives each fork a process group, and leaves SIGINT alone
 _setsid=''
 exec 5< <(:) 8<> <(:)
 
-_enter_fork() {
+_become_fork() {
     set +m
     trap - PIPE
     _background=$! _at_exit=_ring
-    _enter
 }
 
 # Say that the command has ended, and name the background process that it started, if any.
@@ -20,15 +19,14 @@ _ring() {
 
 _attend() {
     _child=$!
-    exec 6>&-
+    exec 6>&- 7>"$_job.out"
     echo "$_child" >>"$_job"
     if _ends_soon; then
         wait "$_child"
         _status=$?
-        if [[ $_rung ]]; then exec 7>"$_job.out"; elif _report_short; then return; fi
+        [[ ! $_rung ]] && _report_whole && return
         _start_pump
     else
-        exec 7>"$_job.out"
         _start_pump
         _set_alarm
         wait "$_child"
@@ -41,30 +39,47 @@ _attend() {
     exec 5< <(:)
 }
 
-# Wait a tenth of a second, or less once output is waiting, since it may have filled the pipe.
+# Wait two seconds, out of the command's time, unless it prints much. What it has printed is taken
+# now and then, since that may have filled the pipe. The pauses are long, or on a busy machine this
+# would slow the very commands that it waits for.
 _ends_soon() {
-    local tick waiting=0
-    for ((tick = 0; tick < 32 && waiting < 2; tick++)); do
-        read -r -t 0.003 -u 8 _rung && return
-        read -r -t 0 -u 5 && ((waiting++))
+    local pause left=$((10#${_seconds/./}))
+    for pause in 010 030 100 250 250 250 250 250 250 250 250; do
+        ((left > 10#$pause)) || break
+        read -r -t "0.$pause" -u 8 _rung && return
+        kill -0 "$_child" || break
+        printf -v _seconds %d.%03d $(((left -= 10#$pause) / 1000)) $((left % 1000))
+        if read -r -t 0 -u 5; then
+            _take_waiting
+            if LC_ALL=C read -r -N 32768 _ </proc/self/fd/7; then break; fi
+        fi
     done
     return 1
 }
 
-# Answer with the whole output if it is short and has no NUL. If not, keep what has been read.
-_report_short() {
-    local LC_ALL=C text status
-    IFS= read -r -d '' -n 2048 -t 1 -u 5 text
-    status=$?
-    if ((status == 1)); then
-        printf '%s%s %s 0 0\n' "$text" "$_nonce" "$_status"
-        _nonce='' _child=''
-        printf %s "$text" >"$_job.out"
-        echo "$_status" >"$_job.end"
-        return 0
+# Answer, if the pipe ends with what it now holds. If not, keep what has been read.
+_report_whole() {
+    local LC_ALL=C text
+    _take_short || { read -r -t 0 -u 5 && _take_waiting && _take_short; } || return
+    if IFS= read -r -d '' text </proc/self/fd/7; then # a variable cannot hold this NUL
+        cat /proc/self/fd/7
+        text=''
     fi
-    exec 7>"$_job.out"
+    printf '%s%s %s 0 0\n' "$text" "$_nonce" "$_status"
+    _nonce='' _child=''
+    exec 7>&-
+    echo "$_status" >"$_job.end" || :
+}
+
+# bash reads a pipe a byte at a time, so beyond this much a program is quicker. Succeeds at the end.
+_take_short() {
+    IFS= read -r -d '' -n 512 -t 1 -u 5 text
+    set -- $?
     printf %s "$text" >&7
-    if ((status == 0 && ${#text} < 2048)); then printf '\0' >&7; fi
-    return 1
+    if (($1 == 0 && ${#text} < 512)); then printf '\0' >&7; fi
+    (($1 == 1))
+}
+
+_take_waiting() {
+    dd bs=65536 count=1 <&5 >&7
 }

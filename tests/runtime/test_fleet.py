@@ -1,4 +1,5 @@
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -24,6 +25,8 @@ def ray():
         port = free_port()
         variables = {
             "HOME": home,
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "ROLLOUT_RAY_ADDRESS": f"127.0.0.1:{port}",
@@ -58,7 +61,8 @@ def test_actors_follow_the_queue_and_one_that_is_killed_comes_back(
     with Process(tmp_path / "work.log", ["work", *flags], variables) as fleet:
         run = deploy(work=False).client.submit([{"prompt": "Go."}], samples=6)
         stall.wait_for(4, PATIENCE)
-        assert len(before := workers()) == 2
+        before = workers()
+        assert len(before) == 2
         family = (each.as_dict(["pid", "cmdline"]) for each in head.children(recursive=True))
         actor = next(each for each in family if "ray::WorkerActor" in str(each["cmdline"]))
         os.kill(actor["pid"], signal.SIGKILL)

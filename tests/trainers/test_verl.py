@@ -24,7 +24,8 @@ def test_an_episode_goes_through_verls_client_across_a_weight_update(
 ):
     ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     wheels = [f"--find-links={each}" for each in os.environ.get("PIP_FIND_LINKS", "").split()]
-    python = peer_python("verl", "verl==0.9.1", f"torch=={version('torch')}", *wheels, *ours)
+    theirs = ["verl==0.9.1", "cachetools"]  # which it imports and does not declare
+    python = peer_python("verl", *theirs, f"torch=={version('torch')}", *wheels, *ours)
     call, answer = engine.encode(bash("echo hi") + "<|im_end|>"), engine.encode("yes<|im_end|>")
     replies = [(call[:5], "aborted", 7), (call[5:], "completed", 8), (answer, "completed", 8)]
     scenario = Path(__file__).with_name("verl_scenario.py")
