@@ -1,7 +1,7 @@
 """SWE-ReX's side of benchmarks/sandboxes.py, run in its own environment.
 
 It starts the real Docker deployment, with its packages mounted into the image, and prints the
-container's name. Then it answers each line `[mode, command, repeats]` with the seconds that each took.
+container's name. Then it answers each line `[mode, command, repeats]` with their seconds.
 """
 
 import asyncio

@@ -5,9 +5,11 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or it downloads a price list
 os.environ["MSWEA_SILENT_STARTUP"] = "1"
+sys.stdout = Path(os.devnull).open("w")  # its log
 
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments.docker import DockerEnvironment
@@ -37,4 +39,4 @@ for line in sys.stdin:
     order = json.loads(line)
     with ThreadPoolExecutor(order["at_once"]) as threads:
         list(threads.map(episode, order["urls"], [order] * len(order["urls"])))
-    print("done", flush=True)
+    print("done", file=sys.__stdout__, flush=True)

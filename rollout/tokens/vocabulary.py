@@ -5,19 +5,16 @@ spellings left in the rendered text are then the template's own: `encode` turns 
 aliases that the tokenizer knows, and the placeholders back into spellings that it does not.
 """
 
-import os
 import re
 import secrets
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import orjson
-from tokenizers import AddedToken, Tokenizer
+from tokenizers import AddedToken
 
 from rollout.records.log import Tokens
-
-# Texts are short, and threads that spin between them would cost more than they save.
-os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
+from rollout.tokens.tokenizer import load_tokenizer
 
 
 class Vocabulary:
@@ -33,9 +30,7 @@ class Vocabulary:
         ]
         for token in controls:
             token["special"] = True
-        self._tokenizer = Tokenizer.from_str(orjson.dumps(config).decode())
-        self._tokenizer.encode_special_tokens = True
-        self.size: int = max(self._tokenizer.get_vocab().values()) + 1
+        self._tokenizer, self.size, self._encode = load_tokenizer(config)
         self.control_ids = {token["content"]: int(token["id"]) for token in controls}
         self.control = alternatives(self.control_ids)
         self._special = alternatives(special)
@@ -57,8 +52,7 @@ class Vocabulary:
 
     def encode(self, rendered: str) -> Tokens:
         text = self._swappable.sub(lambda found: self._swaps[found[0]], rendered)
-        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
-        return self._true_ids.take(np.array(encoding.ids, np.intp))
+        return self._true_ids.take(np.array(self._encode(text), np.intp))
 
     def decode(self, tokens: Tokens | Sequence[int]) -> str:
         ids = np.asarray(tokens)
