@@ -39,17 +39,21 @@ _attend() {
     exec 5< <(:)
 }
 
-# Wait two seconds, out of the command's time, unless it prints much. What it has printed is taken
-# now and then, since that may have filled the pipe. The pauses are long, or on a busy machine this
-# would slow the very commands that it waits for.
+# Wait a third of a second, out of the command's time, unless it prints much. If it is blocked, what
+# it has printed is taken, since that may have filled the pipe. The pauses are long, or on a busy
+# machine this would slow the very commands that it waits for.
 _ends_soon() {
-    local pause left=$((10#${_seconds/./}))
-    for pause in 010 030 100 250 250 250 250 250 250 250 250; do
+    local pause state left=$((10#${_seconds/./}))
+    _rung=''
+    for pause in 010 030 100 200; do
         ((left > 10#$pause)) || break
         read -r -t "0.$pause" -u 8 _rung && return
-        kill -0 "$_child" || break
+        if ! read -r _ _ state _ <"/proc/$_child/stat"; then # it rang just now, or never will
+            if read -r -t 0 -u 8; then read -r -u 8 _rung; fi
+            return 0
+        fi
         printf -v _seconds %d.%03d $(((left -= 10#$pause) / 1000)) $((left % 1000))
-        if read -r -t 0 -u 5; then
+        if [[ $state != R ]] && read -r -t 0 -u 5; then
             _take_waiting
             if LC_ALL=C read -r -N 32768 _ </proc/self/fd/7; then break; fi
         fi

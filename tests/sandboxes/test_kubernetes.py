@@ -77,6 +77,7 @@ def evicted(message):
     ("status", "blame"),
     [
         (ended(reason="OOMKilled", exitCode=137), SandboxWrecked),
+        (ended(reason="Completed", exitCode=0), SandboxWrecked),  # its `sleep` was replaced
         (ended(reason="Error", exitCode=137), SandboxFault),
         (
             evicted("Pod ephemeral local storage usage exceeds the total limit of containers 1Gi."),

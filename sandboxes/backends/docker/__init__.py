@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +50,7 @@ class DockerBackend:
         self._engine = Engine(config.pulls)
         self._images = Images(self._engine, config)
         self._limits_disk = True  # until the storage driver says that it cannot
+        self._unattached: set[str] = set()
         self._sidecars: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
@@ -58,6 +60,7 @@ class DockerBackend:
     async def start(self, box: str, spec: Spec) -> str:
         image = await self._images.ensure(spec.image or DEFAULT_IMAGE)
         await to_the_end(self._engine.call(lambda: self._start(box, spec, image)))
+        self._unattached.add(box)
         return str(image["Id"])
 
     def _start(self, box: str, spec: Spec, image: Image) -> None:
@@ -75,7 +78,7 @@ class DockerBackend:
             self._api.exec_start(self._api.exec_create(box, prepare, user="0"))
 
     def _container(self, spec: Spec, image: str) -> dict[str, Any]:
-        limits = spec.limits
+        limits, lifetime = spec.limits, f"{self._tenant.lifetime:.0f}"
         host = {
             **CONFINED,
             "CapAdd": CAPABILITIES,
@@ -94,7 +97,9 @@ class DockerBackend:
         return {
             "Image": image,
             "Hostname": "sandbox",
-            "Entrypoint": ["sh", "-c", IDLE, "sh", spec.workdir, f"{self._tenant.lifetime:.0f}"],
+            "Entrypoint": ["sh", "-c", IDLE, "sh", spec.workdir, lifetime, *SHELL],
+            "OpenStdin": True,
+            "StdinOnce": True,
             "Env": [f"{name}={value}" for name, value in spec.env.items()],
             "Labels": self._tenant.labels(),
             "Healthcheck": {"Test": ["NONE"]},
@@ -115,7 +120,11 @@ class DockerBackend:
         self._api.create_container_from_config(container, box)
 
     async def attach(self, box: str) -> Stream:
+        """A box starts with one shell, since an exec costs a third as much as a container."""
         try:
+            if box in self._unattached:
+                self._unattached.remove(box)
+                return await self._engine.attach(box)
             return await self._engine.execute(box, SHELL)
         except SandboxFault:
             await self.check(box)
@@ -159,7 +168,8 @@ class DockerBackend:
         # Nothing inside a container can kill its first process, but for the lack of memory.
         if state["Status"] == "exited" and state["OOMKilled"]:
             raise SandboxWrecked("the sandbox ran out of memory")
-        if state["Status"] == "exited" and state["ExitCode"] in (1, 2):
+        early = time.time() < Box.labelled(box, found["Config"]["Labels"]).deadline
+        if state["Status"] == "exited" and state["ExitCode"] in (0, 1, 2) and early:
             raise SandboxWrecked("the sandbox's first process failed")
         raise SandboxFault(f"the sandbox {box} is {state['Status']} (code {state['ExitCode']})")
 
@@ -182,6 +192,7 @@ class DockerBackend:
                     if error.status_code not in (404, 409):  # gone, or going
                         raise
 
+        self._unattached.discard(box)
         self._sidecars.pop(box, None)
         await self._engine.call(remove)
 

@@ -126,7 +126,7 @@ def check(pod: Json) -> None:
         ended = container["state"].get("terminated", {})
         if ended.get("reason") == "OOMKilled":
             raise SandboxWrecked("the sandbox ran out of memory")
-        if ended.get("exitCode") in (1, 2):
+        if ended.get("exitCode") in (0, 1, 2):  # at its deadline, the kubelet kills it first
             raise SandboxWrecked("the sandbox's first process failed")
         if ended:
             raise SandboxFault(f"the sandbox {name} ended: {message or ended.get('reason')}")
