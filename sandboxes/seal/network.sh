@@ -1,8 +1,7 @@
 # shellcheck shell=sh
 # Prints the kernel's view of the ways out: "capabilities HEX", and "interface NAME FLAGS" for each.
-while read -r name value; do
-    [ "$name" != CapBnd: ] || echo "capabilities $value"
-done </proc/self/status
+# Not with `read`: the status changes between its calls, which then start in the middle of a line.
+sed -n 's/^CapBnd:[[:space:]]*/capabilities /p' /proc/self/status
 while IFS=': ' read -r name counters; do
     case $counters in *'|'*) continue ;; esac
     flags=0x1 # up, unless shown otherwise
