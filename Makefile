@@ -1,7 +1,7 @@
 BIN := .venv/bin
 FAST := not (docker or kubernetes or vllm or slow)
 
-.PHONY: install demo learn lint format generate test test-all test-cluster
+.PHONY: install demo learn lint format generate test test-all test-cluster bench
 
 install:
 	@scripts/system-packages.sh
@@ -42,3 +42,6 @@ test-all: test
 
 test-cluster: install
 	scripts/test-cluster.sh
+
+bench: install
+	scripts/bench.sh

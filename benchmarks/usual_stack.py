@@ -1,15 +1,14 @@
 """Runs in the peer's environment: mini-swe-agent on Docker, one round for each line of input."""
 
 import json
+import logging
 import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # or it downloads a price list
 os.environ["MSWEA_SILENT_STARTUP"] = "1"
-sys.stdout = Path(os.devnull).open("w")  # its log
 
 from minisweagent.agents.default import DefaultAgent
 from minisweagent.environments.docker import DockerEnvironment
@@ -35,8 +34,9 @@ def episode(url: str, order: dict) -> None:
     subprocess.run(["docker", "run", *closed, order["image"], "true"], check=True)
 
 
+logging.disable(logging.INFO)  # it logs to stdout
 for line in sys.stdin:
     order = json.loads(line)
     with ThreadPoolExecutor(order["at_once"]) as threads:
         list(threads.map(episode, order["urls"], [order] * len(order["urls"])))
-    print("done", file=sys.__stdout__, flush=True)
+    print("done", flush=True)

@@ -27,10 +27,10 @@ async def upload(sandbox: Sandbox, source: Path, target: str = ".") -> None:
             if not (part := await asyncio.to_thread(archive.read, PART)):
                 break
             store = 'mkdir -p "$1" && cat >"$1/$2"'
-            _check(*await sandbox.script(store, parts, f"{number:08}", stdin=part))
+            await sandbox.change(store, parts, f"{number:08}", stdin=part)
     extract = 'mkdir -p "$2" && cat "$1"/* | tar -xof - -C "$2"'
     try:
-        _check(*await sandbox.script(extract, parts, sandbox.resolve(target)))
+        await sandbox.change(extract, parts, sandbox.resolve(target))
     finally:
         await sandbox.script('rm -rf "$1"', parts)
 
@@ -103,8 +103,3 @@ def _pack(source: Path, archive: IO[bytes]) -> None:
         for entry in source.iterdir():
             tar.add(entry, entry.name)
     archive.seek(0)
-
-
-def _check(status: int, output: bytes) -> None:
-    if status:
-        raise OSError(f"cannot write files: {output[-1000:].decode(errors='replace')}")

@@ -147,9 +147,13 @@ class Sandbox:
 
     async def unpack(self, tar: bytes) -> None:
         """Extract a tar archive over the root folder."""
-        status, output = await self.script("tar -xof - -C /", stdin=tar)
+        await self.change("tar -xof - -C /", stdin=tar)
+
+    async def change(self, source: str, *arguments: str, stdin: bytes = b"") -> None:
+        """A `script` that changes files. Raises `OSError` if it fails."""
+        status, output = await self.script(source, *arguments, stdin=stdin)
         if status:
-            raise OSError(f"cannot write files: {output[-1000:].decode(errors='replace')}")
+            raise OSError(f"cannot write files: {output[-1000:].decode(errors='replace').strip()}")
 
     def listen(self, port: int, handler: relay.Handler) -> AbstractAsyncContextManager[None]:
         """While open, connections to 127.0.0.1:`port` in the box go to `handler` on the host."""

@@ -121,23 +121,17 @@ async def extract(sandbox: Sandbox, tar: bytes) -> None:
     if len(tar) > step:
         for at in range(0, len(tar), step):
             write = 'dd of="$1" bs=1048576 seek="$2"'
-            await _change(sandbox, write, staged, str(at >> 20), stdin=tar[at : at + step])
-        await _change(sandbox, 'umask 0; tar -xof "$1" -C / && rm "$1"', staged)
+            await sandbox.change(write, staged, str(at >> 20), stdin=tar[at : at + step])
+        await sandbox.change('umask 0; tar -xof "$1" -C / && rm "$1"', staged)
     elif tar:
-        await _change(sandbox, "umask 0; tar -xof - -C /", stdin=tar)
+        await sandbox.change("umask 0; tar -xof - -C /", stdin=tar)
 
 
 async def remove(sandbox: Sandbox, paths: Sequence[str]) -> None:
     if paths:
-        await _change(sandbox, "xargs -0 rm -rf", stdin=_joined(paths))
+        await sandbox.change("xargs -0 rm -rf", stdin=_joined(paths))
 
 
 async def touch(sandbox: Sandbox, paths: Sequence[str]) -> None:
     if paths:
-        await _change(sandbox, "xargs -0 touch -c", stdin=_joined(paths))
-
-
-async def _change(sandbox: Sandbox, script: str, *arguments: str, stdin: bytes = b"") -> None:
-    status, output = await sandbox.script(script, *arguments, stdin=stdin)
-    if status:
-        raise OSError(f"cannot write files: {output[-1000:].decode(errors='replace').strip()}")
+        await sandbox.change("xargs -0 touch -c", stdin=_joined(paths))

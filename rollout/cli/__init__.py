@@ -39,6 +39,7 @@ for name, summary in COMMANDS.items():
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     logging.basicConfig(format="%(message)s", level=logging.WARNING)
     for number in (signal.SIGINT, signal.SIGTERM):  # either one cleans up on its way out
         signal.signal(number, signal.default_int_handler)

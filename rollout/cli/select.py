@@ -6,7 +6,12 @@ from pathlib import Path
 from rollout.cli.connect import ReaderFlags, connect
 from rollout.exports import replacing
 from rollout.exports.evaluation import scores_of
+from rollout.records.options.reading import ReadOptions
 from rollout.tasks import read_tasks
+
+
+class SelectFlags(ReaderFlags, ReadOptions):
+    pass
 
 
 def select(
@@ -17,7 +22,7 @@ def select(
     out: Path,
     min_pass_rate: float = 0,
     max_pass_rate: float = 1,
-    flags: ReaderFlags | None = None,
+    flags: SelectFlags | None = None,
 ) -> None:
     """Keep the tasks whose pass rate in a run is in a range, for the next run.
 
@@ -34,11 +39,12 @@ def select(
     max_pass_rate
         The highest.
     """
-    with connect(flags or ReaderFlags()) as client:
+    flags = flags or SelectFlags()
+    with connect(flags) as client:
         scores = scores_of(client.run(run).episodes(heads_only=True))
     counts = dict.fromkeys(("kept", "too hard", "too easy", "not scored"), 0)
     with replacing(out) as file:
-        for task in read_tasks(tasks):
+        for task in read_tasks(tasks, flags.part(ReadOptions)):
             if not (scored := scores.get(task.id or "")):
                 counts["not scored"] += 1
             elif scored.pass_at(1) < min_pass_rate:

@@ -2,13 +2,14 @@
 
 import asyncio
 import shlex
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 
 from rollout.agents.scene import Scene
 from rollout.gateway.hosted import LOOPBACK, Door, GaveUp, host, prompt_of
 from rollout.records.episode import Ending
 from rollout.records.errors import InvalidInput
+from sandboxes.relay import copy
 
 PORT = 28417  # in the sandbox
 MAX_PROMPT_BYTES = 131_000  # Linux takes at most 128 KiB in one variable
@@ -54,11 +55,5 @@ async def _run(scene: Scene, door: Door) -> None:
 
 async def _forward(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
     replies, requests = await asyncio.open_connection(LOOPBACK, port)
-    await asyncio.gather(_copy(reader, requests), _copy(replies, writer))
-
-
-async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
-    with closing(sink), suppress(ConnectionError):
-        while (data := await source.read(1 << 16)) and not sink.is_closing():
-            sink.write(data)
-            await sink.drain()
+    with closing(requests):
+        await asyncio.gather(copy(reader, requests), copy(replies, writer))

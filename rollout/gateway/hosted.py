@@ -10,10 +10,11 @@ from typing import Any
 from aiohttp import web
 
 from rollout.agents.scene import Scene
-from rollout.gateway.routes import PREFIX, closed, digest_of, new_key, routes
+from rollout.gateway.routes import PREFIX, closed, new_key, routes
 from rollout.gateway.session import Session
 from rollout.records.episode import Ending
 from rollout.records.errors import InvalidInput
+from rollout.store.access import digest_of
 from sandboxes.errors import SandboxWrecked
 
 LOOPBACK = "127.0.0.1"

@@ -1,7 +1,6 @@
 """The gateway's HTTP routes. A session's key opens that session's routes and nothing else."""
 
 import asyncio
-import hashlib
 import secrets
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractAsyncContextManager, suppress
@@ -15,6 +14,7 @@ from rollout.gateway.ask import Answer, Ask, Refusal
 from rollout.gateway.dialects import Dialect, Json, chat, messages, responses
 from rollout.gateway.session import Session
 from rollout.records.errors import InvalidInput, LeaseLost, RolloutError
+from rollout.store.access import digest_of
 
 PREFIX = "/sessions"
 MAX_BODY = 32 << 20
@@ -28,10 +28,6 @@ Admit = Callable[[str, bytes], AbstractAsyncContextManager[tuple[Session, int | 
 Raises `closed()` if there is none.
 """
 Serve = Callable[[Dialect, Session, int | None, web.Request], Awaitable[web.StreamResponse]]
-
-
-def digest_of(key: str) -> bytes:
-    return hashlib.sha256(key.encode(errors="replace")).digest()
 
 
 def new_key() -> str:

@@ -9,7 +9,7 @@ from msgspec import msgpack, structs
 from rollout.audit import Auditor, penalised
 from rollout.audit.second import with_second_opinion
 from rollout.gateway.outside import OutsideSessions
-from rollout.gateway.routes import PREFIX, digest_of, new_key
+from rollout.gateway.routes import PREFIX, new_key
 from rollout.grading import grade, needs_files
 from rollout.grading.bench import Work
 from rollout.records.audit import SELF_REPORTED, UNSEALED
@@ -17,6 +17,7 @@ from rollout.records.episode import Grade, Outcome, Usage
 from rollout.records.errors import Conflict, InvalidInput, LeaseLost
 from rollout.server.backend import Backend
 from rollout.store import attempts, runs, sessions
+from rollout.store.access import digest_of
 from rollout.store.sessions import Stored
 from rollout.v1 import sessions_pb2 as pb
 from rollout.v1.sessions_pb2_grpc import SessionsServicer

@@ -17,7 +17,7 @@ from rollout.store.database import Connection, Database
 from rollout.store.overview import paged
 from rollout.store.runs import Run
 from rollout.store.schema.episodes import episodes, log
-from rollout.store.schema.runs import groups, runs, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, runs, tasks
 from rollout.store.schema.tallies import findings
 from sandboxes.seal.evidence import Evidence
 
@@ -79,7 +79,7 @@ async def of_run(database: Database, run: Run) -> AsyncIterator[Stored]:
 
 
 async def task_of(connection: Connection, group_id: int) -> Task:
-    body = select(tasks.c.body).join(groups, tallies.TASK_OF_GROUP).where(groups.c.id == group_id)
+    body = select(tasks.c.body).join(groups, TASK_OF_GROUP).where(groups.c.id == group_id)
     return Task.model_validate_json((await connection.execute(body)).scalar_one())
 
 

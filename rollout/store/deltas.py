@@ -12,7 +12,7 @@ from rollout.records.errors import NotFound
 from rollout.records.task import Task
 from rollout.store.database import Connection
 from rollout.store.schema.episodes import episodes
-from rollout.store.schema.runs import groups, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, tasks
 from rollout.store.schema.seals import deltas, seals
 from sandboxes.delta import Delta
 
@@ -46,10 +46,9 @@ async def save_diff(connection: Connection, attempt_id: int, diff: bytes) -> Non
 
 
 async def of_episode(connection: Connection, episode_id: int) -> Left:
-    its_task = (tasks.c.run_id == groups.c.run_id) & (tasks.c.position == groups.c.position)
     found = await connection.execute(
         select(seals, episodes.c.run_id, tasks.c.body)
-        .select_from(episodes.join(groups).join(tasks, its_task))
+        .select_from(episodes.join(groups).join(tasks, TASK_OF_GROUP))
         .join(seals, seals.c.attempt_id == episodes.c.attempt_id)
         .where(episodes.c.id == episode_id, episodes.c.outcome.is_not(None))
     )

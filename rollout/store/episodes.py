@@ -14,7 +14,7 @@ from rollout.store.database import Connection, Database
 from rollout.store.journal import read_logs
 from rollout.store.runs import Run
 from rollout.store.schema.episodes import episodes
-from rollout.store.schema.runs import groups, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, tasks
 
 PAGE = 512
 TOKENS_PER_READ = 500_000
@@ -22,9 +22,7 @@ TOKENS_PER_READ = 500_000
 HEADS = select(
     *episodes.c["id", "group_id", "attempt_id", "outcome", "context_tokens", "sampled_tokens"],
     groups.c.task_id,
-    select(tasks.c.domain)
-    .where(tasks.c.run_id == groups.c.run_id, tasks.c.position == groups.c.position)
-    .label("domain"),
+    select(tasks.c.domain).where(TASK_OF_GROUP).label("domain"),
 ).join(groups)
 _outcome = msgpack.Decoder(Outcome).decode
 

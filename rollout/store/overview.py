@@ -12,7 +12,7 @@ from rollout.store.database import Connection
 from rollout.store.runs import Run
 from rollout.store.schema.delivery import batches
 from rollout.store.schema.episodes import RUNNING, episodes
-from rollout.store.schema.runs import groups, runs, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, runs, tasks
 from rollout.store.schema.tallies import (
     ALWAYS_PASSES,
     COUNTS,
@@ -21,7 +21,6 @@ from rollout.store.schema.tallies import (
     WORST_FIRST,
     tallies,
 )
-from rollout.store.tallies import TASK_OF_GROUP
 
 Rows = Sequence[Any]
 Query: TypeAlias = "Select[*tuple[Any, ...]]"

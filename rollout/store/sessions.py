@@ -15,7 +15,7 @@ from rollout.store.journal import Hold
 from rollout.store.queue import Lease, WorkerCard
 from rollout.store.runs import Run
 from rollout.store.schema.episodes import RUNNING, episodes, log, workers
-from rollout.store.schema.runs import groups, runs, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, runs, tasks
 from rollout.store.schema.sessions import sessions
 
 # The turn's own commit comes later in the same write-ahead log, so this one need not wait.
@@ -72,7 +72,7 @@ async def find(connection: Connection, name: str) -> Stored:
         .join_from(sessions, episodes)
         .join(groups)
         .join(runs, runs.c.id == groups.c.run_id)
-        .join(tasks, (tasks.c.run_id == runs.c.id) & (tasks.c.position == groups.c.position))
+        .join(tasks, TASK_OF_GROUP)
         .where(sessions.c.id == name)
     )
     if "\0" in name or not (row := (await connection.execute(query)).first()):

@@ -15,7 +15,7 @@ from sqlalchemy.dialects.postgresql import insert
 from rollout.records.episode import Outcome
 from rollout.store.database import Connection
 from rollout.store.schema.episodes import episodes
-from rollout.store.schema.runs import groups, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, tasks
 from rollout.store.schema.tallies import COUNTS, SUMS, UNTALLIED, findings, tallies
 
 Facet = Literal["run", "version", "task", "image", "rule", "cause"]
@@ -23,8 +23,6 @@ Facet = Literal["run", "version", "task", "image", "rule", "cause"]
 BULK = 500
 LOCK = 0x74616C6C
 PARTICULARS = re.compile(r"\b[0-9a-f]{8,}\b|\b\d{4,}\b")  # ids and ports, which split one cause
-
-TASK_OF_GROUP = (tasks.c.run_id == groups.c.run_id) & (tasks.c.position == groups.c.position)
 
 
 class _Imaged(Struct):

@@ -14,7 +14,7 @@ from rollout.store.database import Connection
 from rollout.store.runs import Run
 from rollout.store.schema.delivery import recalls, units
 from rollout.store.schema.episodes import episodes
-from rollout.store.schema.runs import groups, tasks
+from rollout.store.schema.runs import TASK_OF_GROUP, groups, tasks
 from rollout.store.signals import QUEUE, notify, run_topic
 
 SCORES = "scores"  # the topic of units that wait for a teacher
@@ -40,10 +40,9 @@ async def serialise(connection: Connection, run_id: int) -> None:
 
 
 async def read_units(connection: Connection, which: ColumnElement[bool]) -> list[Unit]:
-    its_task = (tasks.c.run_id == groups.c.run_id) & (tasks.c.position == groups.c.position)
     rows = await connection.execute(
         select(units, groups.c.task_id, tasks.c.domain)
-        .select_from(units.join(groups).join(tasks, its_task))
+        .select_from(units.join(groups).join(tasks, TASK_OF_GROUP))
         .where(which)
         .order_by(units.c.id)
     )

@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import IO
 
 from sandboxes.backends import READ_AHEAD, SHELL, Box, Stream, Tenant, shell_file, to_the_end
 from sandboxes.backends.pipes import python_beside
@@ -84,8 +85,8 @@ class LocalBackend:
             self._hand_over(fifo)
         # No open waits for the other end, which the box opens next.
         holder = os.fdopen(os.open(requests, os.O_RDONLY | os.O_NONBLOCK), "rb", 0)
-        sink = os.fdopen(os.open(requests, os.O_WRONLY), "wb", 0)
-        source = os.fdopen(os.open(replies, os.O_RDONLY | os.O_NONBLOCK), "rb", 0)
+        sink = _for_loop(os.open(requests, os.O_WRONLY), "wb")
+        source = _for_loop(os.open(replies, os.O_RDONLY | os.O_NONBLOCK), "rb")
         loop, reader = asyncio.get_running_loop(), asyncio.StreamReader(READ_AHEAD)
         inward, _ = await loop.connect_write_pipe(asyncio.Protocol, sink)
         outward, _ = await loop.connect_read_pipe(
@@ -127,6 +128,12 @@ class LocalBackend:
     def _hand_over(self, path: Path) -> None:
         if self._user:
             os.chown(path, self._user, self._user)
+
+
+def _for_loop(descriptor: int, mode: str) -> IO[bytes]:
+    """uvloop closes a pipe's descriptor and then its file, when the number may be another's."""
+    standard = isinstance(asyncio.get_running_loop(), asyncio.BaseEventLoop)
+    return os.fdopen(descriptor, mode, 0, closefd=standard)
 
 
 def _arguments(bwrap: str, spec: Spec, config: Config, fifos: Path) -> list[str]:

@@ -35,6 +35,16 @@ async def listen(backend: Backend, box: str, port: int, handler: Handler) -> Asy
         await relay.stop()
 
 
+async def copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> None:
+    """One direction of a handler that forwards its connection. The end is passed on."""
+    with suppress(OSError):
+        while (data := await source.read(1 << 16)) and not sink.is_closing():
+            sink.write(data)
+            await sink.drain()
+        if not sink.is_closing():
+            sink.write_eof()
+
+
 class _Relay:
     _stream: Stream
     _tunnel: Tunnel

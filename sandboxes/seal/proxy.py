@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager, closing, suppress
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
+from sandboxes.relay import copy
 from sandboxes.sandbox import Sandbox
 from sandboxes.seal.evidence import Request
 from sandboxes.seal.hosts import admits, matching
@@ -81,9 +82,9 @@ class Proxy:
                 upstream.write(forwarded)
             else:
                 writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-            sending = asyncio.create_task(_copy(reader, upstream))
+            sending = asyncio.create_task(copy(reader, upstream))
             try:
-                await _copy(replies, writer)
+                await copy(replies, writer)
             finally:
                 sending.cancel()
 
@@ -131,12 +132,3 @@ async def _connect(addresses: Sequence[str], port: int) -> tuple[StreamReader, S
         with suppress(OSError):
             return await asyncio.wait_for(asyncio.open_connection(address, port), PATIENCE_SECONDS)
     raise _Refused(HTTPStatus.BAD_GATEWAY, "the host does not answer")
-
-
-async def _copy(source: StreamReader, sink: StreamWriter) -> None:
-    with suppress(OSError):
-        while (data := await source.read(1 << 16)) and not sink.is_closing():
-            sink.write(data)
-            await sink.drain()
-        if not sink.is_closing():
-            sink.write_eof()

@@ -54,4 +54,5 @@ groups = Table(
     Index("groups_unfinished_idx", "run_id", postgresql_where=text("unfinished > 0")),
 )
 
+TASK_OF_GROUP = (tasks.c.run_id == groups.c.run_id) & (tasks.c.position == groups.c.position)
 UNFINISHED = groups.c.unfinished > literal_column("0")
