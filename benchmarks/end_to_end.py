@@ -72,10 +72,9 @@ def main(
     commands: Literal["echo", "real"] = "echo",
     latency: float = 0,
 ) -> None:
-    """A round plays `at_once` episodes, and at least 4. `latency` is in seconds a reply."""
+    """A round plays `at_once` episodes, or 4 short ones. `latency` is in seconds a reply."""
     python = peer_python("mini-swe-agent", "mini-swe-agent==2.4.6")
     driver = [python, "-I", Path(__file__).with_name("usual_stack.py")]
-    count = max(at_once, 4)
     with tempfile.TemporaryDirectory() as temporary:
         base = make_workload(folder := Path(temporary), tool_calls=False, turns=2)
         flags = ("--model", base.model, "--concurrency", at_once, "--sandbox", "docker")
@@ -109,6 +108,7 @@ def main(
                 warm_up(2, 1)
             print("turns  episodes/s: ours  theirs  ratio   CPU ms each: ours  theirs  ratio")
             for length in turns:
+                count = max(at_once, min(4, 300 // length))
                 results = [
                     [
                         x

@@ -112,6 +112,6 @@ def measure(staleness: int) -> str:
 
 if __name__ == "__main__":
     print("| max_staleness | Busy | Seconds a step | Tokens discarded |\n|---|---|---|---|")
-    with ProcessPoolExecutor(3) as pool:
+    with ProcessPoolExecutor(5) as pool:
         for row in pool.map(measure, [int(each) for each in sys.argv[1:]] or range(9)):
             print(row, flush=True)

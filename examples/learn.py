@@ -102,7 +102,7 @@ def report(label: str, values: Iterator[float]) -> list[float]:
     return seen
 
 
-def main(*, seeds: tuple[int, ...] = (1, 2, 3), steps: int = 20, distil_steps: int = 5):
+def main(*, seeds: tuple[int, ...] = (1, 2, 3), steps: int = 30, distil_steps: int = 5):
     began, passed = time.monotonic(), True
     with tempfile.TemporaryDirectory() as temporary:
         for seed in seeds:

@@ -20,8 +20,7 @@ measure() {
     case $1 in
     end_to_end)
         "${run[@]}"
-        "${run[@]}" --rounds 1 --turns 300 --at-once 1
-        "${run[@]}" --rounds 1 --at-once 1
+        "${run[@]}" --rounds 1 --turns 5 --turns 60 --turns 300 --at-once 1
         "${run[@]}" --rounds 1 --turns 5 --at-once 128
         "${run[@]}" --rounds 1 --turns 5 --commands real
         "${run[@]}" --rounds 1 --turns 5 --latency 2
