@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs the suites that need real services, starting each service for its suite and stopping it after.
 #
-#   test-services.sh [docker] [vllm] [kubernetes]     by default, all three
+#   test-services.sh [docker] [kubernetes] [vllm] [chart]     by default, all four
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,7 +10,7 @@ pytest=(.venv/bin/pytest -q --durations 5)
 
 suite_docker() {
     scripts/system-packages.sh chromium
-    "${pytest[@]}" -n 2 -m "(docker or slow) and not (vllm or kubernetes)"
+    "${pytest[@]}" -n 3 -m "(docker or slow) and not (vllm or kubernetes)"
 }
 
 suite_vllm() (
@@ -31,11 +31,25 @@ suite_kubernetes() (
     scripts/devcluster.sh up
     scripts/devcluster.sh load-image local/base:1 local/busybox:1
     scripts/devcluster.sh run "${pytest[@]}" -n 3 -m kubernetes
+)
+
+suite_chart() (
+    trap 'scripts/devcluster.sh down' EXIT
     scripts/test-cluster.sh
 )
+
+# Each of the two uses about one core.
+suite_vllm_and_chart() {
+    local failed=0
+    suite_vllm &
+    local vllm=$!
+    suite_chart &
+    wait $! || failed=1
+    wait $vllm && return $failed
+}
 
 trap 'scripts/devdocker.sh down' EXIT
 docker_host=$(scripts/devdocker.sh up)
 eval "$docker_host"
-(($#)) || set -- docker vllm kubernetes
+(($#)) || set -- docker kubernetes vllm_and_chart
 for suite; do "suite_$suite"; done

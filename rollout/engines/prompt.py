@@ -27,9 +27,10 @@ class Prompt:
     def array(self) -> Tokens:
         return np.concatenate([piece._tokens for piece in self._newest_first()][::-1])
 
-    def json(self) -> bytes:
-        """The ids, separated by commas."""
-        return b",".join([piece._json or piece._encode() for piece in self._newest_first()][::-1])
+    def json(self) -> orjson.Fragment:
+        """The ids as JSON. Each piece keeps its text, which takes more memory than its tokens."""
+        pieces = [piece._json or piece._encode() for piece in self._newest_first()]
+        return orjson.Fragment(b"[%b]" % b",".join(pieces[::-1]))
 
     def _encode(self) -> bytes:
         self._json = orjson.dumps(self._tokens, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]

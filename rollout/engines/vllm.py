@@ -11,12 +11,11 @@ from typing import Any, Self, TypeVar
 
 import aiohttp
 import numpy as np
-import orjson
 
 from rollout.engines import Capabilities, Generation, Labelled, Request
 from rollout.engines import vllm_wire as wire
 from rollout.engines.prompt import Prompt
-from rollout.engines.vllm_http import GENERATE, VllmHttp, complaint
+from rollout.engines.vllm_http import GENERATE, JsonBody, VllmHttp, complaint
 from rollout.engines.vllm_weights import VllmControls
 from rollout.records.errors import EngineFault, EngineRejected
 from rollout.records.extras import NO_EXTRAS, Extras
@@ -28,6 +27,7 @@ T = TypeVar("T")
 ABORT = "/inference/v1/abort_requests"
 AWAY = {408, 429, 502, 503, 504}  # statuses of an engine that is paused, busy or restarting
 MAX_SERVER_ERRORS = 4
+CROWD = 512  # requests in flight, beyond which memory is dearer than encoding a prompt again
 
 # vLLM fills what a request leaves out from the model's generation_config.json, so all are sent.
 NEUTRAL = {
@@ -165,13 +165,9 @@ class VllmEngine:
         adapter, parameters = self.controls.adapter, NEUTRAL | parameters
         while True:
             request_id = secrets.token_hex(12)
-            rest = orjson.dumps(
-                {"request_id": request_id, "model": adapter, "sampling_params": parameters}
-            )
+            fields = {"request_id": request_id, "model": adapter, "sampling_params": parameters}
             try:
-                status, body = await self._http.send(
-                    "POST", GENERATE, b'{"token_ids":[%b],%b' % (prompt.json(), rest[1:])
-                )
+                status, body = await self._http.send("POST", GENERATE, self._body(prompt, fields))
             except (aiohttp.ClientError, OSError) as error:
                 await self._abort(request_id)
                 problem = str(error) or type(error).__name__
@@ -192,9 +188,13 @@ class VllmEngine:
                 raise EngineFault(f"the engine at {self.url} keeps failing: {problem}")
             await asyncio.sleep(pause := min(pause * 2, 2))
 
+    def _body(self, prompt: Prompt, fields: dict[str, Any]) -> JsonBody:
+        crowded = self._http.waiting > CROWD
+        return JsonBody(token_ids=prompt.array() if crowded else prompt.json(), **fields)
+
     async def _abort(self, request_id: str) -> None:
         # With the bare id, vLLM reports success and does nothing.
-        body = orjson.dumps({"request_ids": [f"generate-tokens-{request_id}"]})
+        body = JsonBody(request_ids=[f"generate-tokens-{request_id}"])
         with suppress(aiohttp.ClientError, OSError):
             async with asyncio.timeout(2):
                 await self._http.send("POST", ABORT, body)

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import aiohttp
 import msgspec
 import orjson
+from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from rollout.records.errors import EngineFault, EngineRejected
@@ -21,13 +22,30 @@ ENABLED_BY = {
 }
 
 
+class JsonBody(aiohttp.Payload):
+    """Lets go of its bytes once they are sent: thousands of long prompts may wait for replies."""
+
+    _autoclose = True
+
+    def __init__(self, **fields: Any) -> None:
+        data = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY)
+        super().__init__(data, content_type="application/json")
+        self._size = len(data)
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self._value, encoding, errors)
+
+    async def write(self, writer: AbstractStreamWriter) -> None:
+        data, self._value = self._value, b""
+        await writer.write(data)
+
+
 class VllmHttp:
     def __init__(self, url: str, api_key: str | None) -> None:
         self._base = url.rstrip("/").removesuffix("/v1")
         self.url = str(URL(self._base).with_user(None))  # fit to show
-        headers = {"Content-Type": "application/json"}
-        if api_key:
-            headers["Authorization"] = f"Bearer {api_key}"
+        self.waiting = 0  # requests that have no reply yet
+        headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.session = aiohttp.ClientSession(
             # Idle connections are dropped before vLLM's own 5 seconds are up.
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
@@ -36,16 +54,20 @@ class VllmHttp:
             cookie_jar=aiohttp.DummyCookieJar(),
         )
 
-    async def send(self, method: str, path: str, body: bytes | None = None) -> tuple[int, bytes]:
-        payload = None if body is None else aiohttp.BytesPayload(body)
-        async with self.session.request(method, self._base + path, data=payload) as response:
-            return response.status, await response.read()
+    async def send(self, method: str, path: str, body: JsonBody | None) -> tuple[int, bytes]:
+        request = self.session.request(method, self._base + path, data=body, allow_redirects=False)
+        self.waiting += 1
+        try:
+            async with request as response:
+                return response.status, await response.read()
+        finally:
+            self.waiting -= 1
 
     async def get(self, path: str, reply: type[T]) -> T:
         return self.decode(await self._call("GET", path, None, CALL_SECONDS), reply)
 
     async def post(self, path: str, *, seconds: float = CALL_SECONDS, **fields: Any) -> None:
-        await self._call("POST", path, orjson.dumps(fields), seconds)
+        await self._call("POST", path, JsonBody(**fields), seconds)
 
     def decode(self, body: bytes, reply: type[T]) -> T:
         try:
@@ -58,7 +80,7 @@ class VllmHttp:
         hint = f" (start vLLM with {needs})" if status == 404 and path != "/v1/models" else ""
         return EngineRejected(f"the engine at {self.url} said {complaint(status, body)}{hint}")
 
-    async def _call(self, method: str, path: str, body: bytes | None, seconds: float) -> bytes:
+    async def _call(self, method: str, path: str, body: JsonBody | None, seconds: float) -> bytes:
         try:
             async with asyncio.timeout(seconds):
                 status, reply = await self.send(method, path, body)

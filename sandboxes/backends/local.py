@@ -31,7 +31,7 @@ INIT = shell_file("local.sh")
 
 @dataclass(frozen=True, slots=True)
 class _Box:
-    process: asyncio.subprocess.Process
+    process: subprocess.Popen[bytes]
     fifos: Path
     listed: Box
 
@@ -60,20 +60,21 @@ class LocalBackend:
     async def _launch(self, bwrap: str, box: str, spec: Spec) -> None:
         fifos = Path(tempfile.mkdtemp(prefix="sandbox-"))
         self._hand_over(fifos)
-        process = await asyncio.create_subprocess_exec(
-            *(AS_NOBODY if self._user else ()),
-            bwrap,
-            *_arguments(bwrap, spec, self._config, fifos),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
+        arguments = _arguments(bwrap, spec, self._config, fifos)
+        # Not through the loop: uvloop would fork all of this process's memory for each box.
+        process = subprocess.Popen(  # noqa: ASYNC220
+            [*(AS_NOBODY if self._user else ()), bwrap, *arguments],
+            bufsize=0,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             env={},
             cwd="/",
             start_new_session=True,
         )
         self._boxes[box] = _Box(process, fifos, Box.labelled(box, self._tenant.labels()))
         assert process.stdout
-        if (greeting := await process.stdout.readline()) != b"ready\n":
+        if (greeting := await asyncio.to_thread(process.stdout.readline)) != b"ready\n":
             raise SandboxRefused(f"bubblewrap did not start: {greeting.decode(errors='replace')}")
 
     async def attach(self, box: str) -> Stream:
@@ -93,7 +94,8 @@ class LocalBackend:
             lambda: asyncio.StreamReaderProtocol(reader), source
         )
         assert found.process.stdin
-        found.process.stdin.write(f"{name}\n".encode())
+        with suppress(BrokenPipeError):  # the box has just ended, which the next try finds
+            found.process.stdin.write(f"{name}\n".encode())
         return Stream.over(reader, inward, outward, holder)
 
     async def beside(self, box: str) -> Stream:
@@ -106,7 +108,7 @@ class LocalBackend:
 
     def _running(self, box: str) -> _Box:
         found = self._boxes.get(box)
-        if found and found.process.returncode is None:
+        if found and found.process.poll() is None:
             return found
         if found and found.process.returncode in (0, 1, 254):  # bash's own, and not a signal's
             raise SandboxWrecked("the sandbox's first process failed")
@@ -117,10 +119,9 @@ class LocalBackend:
 
     async def stop(self, box: str) -> None:
         if found := self._boxes.pop(box, None):
-            with suppress(ProcessLookupError):
-                found.process.kill()
+            found.process.kill()
             shutil.rmtree(found.fifos)
-            await found.process.wait()
+            await asyncio.to_thread(found.process.communicate)
 
     async def close(self) -> None:
         await asyncio.gather(*map(self.stop, list(self._boxes)))

@@ -6,11 +6,6 @@ echo 'root:x:0:' >/etc/group
 echo '127.0.0.1 localhost sandbox' >/etc/hosts
 echo ready
 exec >/dev/null 2>&1
-# uvloop leaves its children spare copies of their pipes.
-for descriptor in /proc/1/fd/*; do
-    descriptor=${descriptor##*/}
-    if ((descriptor > 2)); then exec {descriptor}>&-; fi
-done
 ulimit -u "$1"
 ulimit -d "$2"
 ulimit -c 0
