@@ -11,11 +11,8 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import psutil
 import uvloop
@@ -23,6 +20,7 @@ from aiohttp import web
 
 from benchmarks.engine import InstantEngine
 from benchmarks.processes import cpu_seconds, postgres_pids
+from benchmarks.simulated import simulated_pool
 from benchmarks.workload import PROMPT, TURNS, Workload, make_workload
 from rollout import Client
 from rollout.records.settings import Settings
@@ -30,10 +28,6 @@ from rollout.runtime.wiring import open_services, open_store
 from rollout.runtime.worker import Worker
 from rollout.server.background import background_service
 from rollout.store.embedded import embedded_postgres
-from sandboxes.pool import Pool
-from sandboxes.sandbox import Result, Sandbox
-from sandboxes.seal.evidence import Evidence
-from sandboxes.spec import Spec
 from tests.support.service import sql
 
 ENGINE_SLOTS, ENGINE_SECONDS, COMMAND_SECONDS, START_SECONDS = 256, 0.25, 0.1, 1
@@ -54,30 +48,13 @@ class QueueingEngine(InstantEngine):
         return await super()._answer(replies, turn)
 
 
-class SimulatedSandbox(Sandbox):
-    files: dict[str, bytes]
-
-    async def run(self, command: str, **_: object) -> Result:
-        await asyncio.sleep(COMMAND_SECONDS)
-        return Result(0, self.files[command.removeprefix("cat ")])
-
-
-class SimulatedPool(Pool):
-    @asynccontextmanager
-    async def open(self, spec: Spec, **_: object) -> AsyncIterator[Sandbox]:
-        await asyncio.sleep(START_SECONDS)
-        sandbox = SimulatedSandbox(SimpleNamespace(name="simulated", durable=True), "box", spec)
-        sandbox.evidence = Evidence(proved=("nothing, being simulated",))
-        yield sandbox
-
-
 def work(settings: Settings, files: dict[str, str]) -> None:
     async def run() -> None:
         async with open_store(settings) as database, open_services(settings, database) as services:
-            pool = SimulatedPool("local", settings.sandbox_config)
+            kind = simulated_pool(START_SECONDS, COMMAND_SECONDS, files)
+            pool = kind("local", settings.sandbox_config)
             await Worker(settings, replace(services, sandboxes=pool)).run()
 
-    SimulatedSandbox.files = {name: text.encode() for name, text in files.items()}
     uvloop.run(run())
 
 

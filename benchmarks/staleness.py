@@ -4,6 +4,7 @@ The engine has 16 slots, each of which samples 1,000 tokens a second. An episode
 length is log-normal (median 1,000 tokens, sigma 1) up to 16,000. A publish aborts the replies in
 flight, and costs no time. A batch is 8 groups of 4, and a training step takes half the time that
 the full engine needs to sample one. The busy share is measured from the 3rd batch to the 23rd.
+Sandboxes are simulated, and ready in 10 ms as warm ones are.
 """
 
 import asyncio
@@ -17,10 +18,12 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 
 import rollout
+from benchmarks.simulated import simulated_pool
 from rollout.engines import Capabilities, Generation, Labelled, Request
 from rollout.records.settings import Settings
 from rollout.server.background import background_service
@@ -90,12 +93,15 @@ def measure(staleness: int) -> str:
     with tempfile.TemporaryDirectory() as temporary:
         home, engine, formed = Path(temporary), SimulatedEngine(), []
         weights = checkpoint(home / "checkpoints" / "latest", "any")
-        settings = Settings(model=str(make_model(home / "model")), home=home, concurrency=SLOTS)
+        settings = Settings(
+            model=str(make_model(home / "model")), home=home, concurrency=SLOTS, sandbox_warm=0
+        )
         with (
+            patch("rollout.runtime.sandboxes.Pool", simulated_pool(0.01)),
             background_service(settings, engine=engine) as service,
             rollout.Client(service.grpc) as client,
         ):
-            tasks = [{"id": number, "prompt": "Go."} for number in range(100 * GROUPS)]
+            tasks = [{"id": number, "prompt": "Go.", "roots": []} for number in range(100 * GROUPS)]
             options = {"samples": SAMPLES, "tools": [], "max_tokens": LONGEST}
             run = client.submit(tasks, max_staleness=staleness, **options)
             for batch in islice(run.batches(groups=GROUPS), WARM_UP + STEPS):
@@ -112,6 +118,6 @@ def measure(staleness: int) -> str:
 
 if __name__ == "__main__":
     print("| max_staleness | Busy | Seconds a step | Tokens discarded |\n|---|---|---|---|")
-    with ProcessPoolExecutor(5) as pool:
+    with ProcessPoolExecutor(9) as pool:
         for row in pool.map(measure, [int(each) for each in sys.argv[1:]] or range(9)):
             print(row, flush=True)

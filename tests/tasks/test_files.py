@@ -112,7 +112,11 @@ def test_yaml_keeps_text_that_looks_like_something_else(tmp_path):
         ("t.yaml", "prompt: [a\n", r"(?s)t.yaml: not YAML.*line 1"),
         ("t.yaml", "prompt: &a [*a]\n", r"t.yaml:1: a task may hold"),
         ("t.parquet", "not parquet", r"cannot read .*t.parquet"),
-        ("t.jsonl.gz", gzip.compress(b'{"prompt": "a"}')[:-9], r"cannot read .*t.jsonl.gz"),
+        (
+            "t.jsonl.gz",
+            gzip.compress(b'{"prompt": "a"}', mtime=0)[:-9],
+            r"cannot read .*t.jsonl.gz",
+        ),
     ],
 )
 def test_a_bad_file_is_refused_with_the_place_and_the_cause(tmp_path, name, content, message):
