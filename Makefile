@@ -35,7 +35,7 @@ generate: install
 	$(BIN)/python scripts/document_settings.py
 
 test: install
-	$(BIN)/pytest -q -n 4 -m "$(FAST)"
+	$(BIN)/pytest -q -n 3 -m "$(FAST)"
 
 test-all: test
 	scripts/test-services.sh

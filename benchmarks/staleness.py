@@ -14,7 +14,6 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -118,6 +117,5 @@ def measure(staleness: int) -> str:
 
 if __name__ == "__main__":
     print("| max_staleness | Busy | Seconds a step | Tokens discarded |\n|---|---|---|---|")
-    with ProcessPoolExecutor(9) as pool:
-        for row in pool.map(measure, [int(each) for each in sys.argv[1:]] or range(9)):
-            print(row, flush=True)
+    for staleness in [int(each) for each in sys.argv[1:]] or range(9):
+        print(measure(staleness), flush=True)

@@ -49,6 +49,8 @@ def shared_data():
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with embedded_postgres(tmp_path_factory.mktemp("home")) as url:
+        sql(url, "ALTER SYSTEM SET fsync = off")  # no test cuts the power
+        sql(url, "SELECT pg_reload_conf()")
         yield url
 
 

@@ -8,6 +8,7 @@ import asyncio
 import itertools
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -157,6 +158,8 @@ def _arguments(bwrap: str, spec: Spec, config: Config, fifos: Path) -> list[str]
     for name, value in (ENVIRONMENT | spec.env).items():
         arguments += ["--setenv", name, value]
     bounds = [str(limits.processes), str(limits.memory_mb << 10)]
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as in a script's background job
+        arguments += ["/usr/bin/env", "--default-signal"]
     return [*arguments, "/bin/bash", "-c", INIT, "init", *bounds, *SHELL]
 
 

@@ -14,7 +14,7 @@ from rollout.records.errors import Conflict, Denied, InvalidInput, NotFound, Una
 from rollout.v1.runs_pb2 import RunName
 from rollout.v1.runs_pb2_grpc import RunsStub
 from tests.support.engine import bash, in_order
-from tests.support.service import sql
+from tests.support.service import eventually, sql
 
 ADMIN = "an-admin-secret-of-some-length"
 
@@ -127,6 +127,7 @@ def test_deleting_a_run_leaves_nothing_of_it_and_all_of_the_others(deployment):
     def sizes():
         return {each: deployment.sql(f"SELECT count(*) FROM {each}")[0][0] for each in tables}
 
+    eventually(lambda: sizes()["tallies"])
     before = sizes()
     deployment.play({"prompt": "Go."}, name="old", samples=3)
     next(deployment.client.run("old").batches()).ack()
