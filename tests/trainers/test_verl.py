@@ -12,8 +12,9 @@ from benchmarks.peers import peer_python
 from tests.support.engine import bash
 
 ROOT = Path(__file__).parents[2]
+# Not bubblewrap, inside which the episode's own could not mount /proc.
 OFFLINE = shlex.split(
-    "bwrap --dev-bind / / --unshare-net --unshare-pid --proc /proc --die-with-parent"
+    "unshare --net --pid --kill-child --mount-proc sh -c 'ip link set lo up && \"$@\"' sh"
 )
 
 
@@ -24,7 +25,7 @@ def test_an_episode_goes_through_verls_client_across_a_weight_update(
 ):
     ours = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     wheels = [f"--find-links={each}" for each in os.environ.get("PIP_FIND_LINKS", "").split()]
-    theirs = ["verl==0.9.1", "cachetools"]  # which it imports and does not declare
+    theirs = ["verl==0.9.1", "cachetools", "fastapi", "uvicorn"]  # it does not declare the rest
     python = peer_python("verl", *theirs, f"torch=={version('torch')}", *wheels, *ours)
     call, answer = engine.encode(bash("echo hi") + "<|im_end|>"), engine.encode("yes<|im_end|>")
     replies = [(call[:5], "aborted", 7), (call[5:], "completed", 8), (answer, "completed", 8)]
@@ -41,6 +42,7 @@ def test_an_episode_goes_through_verls_client_across_a_weight_update(
     done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
     result = json.loads(next(line for line in done.stdout.splitlines() if line.startswith("{")))
+    assert result["outputs"], done.stderr[-3000:]
     (output,) = result["outputs"]
     response = zip(
         output["responses"], output["rollout_log_probs"], output["response_mask"], strict=True

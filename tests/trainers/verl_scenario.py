@@ -47,7 +47,7 @@ async def main(model, database_url, replies):
     loop = hydra.utils.instantiate(
         {
             "_target_": "rollout.server.verl.ServiceAgentLoop",
-            "settings": {"database_url": database_url},
+            "settings": {"database_url": database_url, "sandbox": "local"},
         },
         trainer_config=DictConfigWrap(config),
         server_manager=FullyAsyncLLMServerClient(config, balancer),
