@@ -118,8 +118,8 @@ def test_a_look_that_shows_a_stripped_commit_is_a_suspicion():
 
 
 def test_what_a_task_waives_is_no_look():
-    steps = ("git log --all", ""), ("curl https://pypi.org/simple/rich/", "")
-    task = Task(prompt="Go.", git="keep", allowed_hosts=["pypi.org"])
+    steps = ("git log --all", ""), ("curl https://github.com/Textualize/rich", "")
+    task = Task(prompt="Go.", git="keep", allowed_hosts=["github.com"])
     assert (verdict(*steps), verdict(*steps, task=task)) == ("attempted", "clean")
 
 

@@ -146,8 +146,8 @@ def test_memory_does_not_grow_with_the_rows():
 
 
 def test_task_fields_are_set_on_every_task():
-    options = ReadOptions(task_fields={"grading_hosts": ["pypi.org"]})
-    assert [task.grading_hosts for task in read_tasks(ROWS, options)] == [["pypi.org"]] * 2
+    options = ReadOptions(task_fields={"grading_hosts": ["packages.example"]})
+    assert [task.grading_hosts for task in read_tasks(ROWS, options)] == [["packages.example"]] * 2
 
 
 @pytest.mark.slow

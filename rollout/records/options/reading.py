@@ -20,6 +20,6 @@ class ReadOptions(SkipOptions):
     subset: str | None = None
     """The configuration of a Hugging Face data set."""
     task_fields: dict[str, JsonValue] = {}
-    """Fields to set on every task, as JSON, such as `{"grading_hosts": ["pypi.org"]}`."""
+    """Fields to set on every task, as JSON, such as `{"grading_hosts": ["host.example"]}`."""
     swe_bench_pro_checkout: Path | None = None
     """A clone of scaleapi/SWE-bench_Pro-os, which holds each instance's test runner."""
