@@ -24,6 +24,7 @@ from benchmarks.simulated import simulated_pool
 from benchmarks.workload import PROMPT, TURNS, Workload, make_workload
 from rollout import Client
 from rollout.records.settings import Settings
+from rollout.runtime.garbage import collect_rarely
 from rollout.runtime.wiring import open_services, open_store
 from rollout.runtime.worker import Worker
 from rollout.server.background import background_service
@@ -53,6 +54,7 @@ def work(settings: Settings, files: dict[str, str]) -> None:
         async with open_store(settings) as database, open_services(settings, database) as services:
             kind = simulated_pool(START_SECONDS, COMMAND_SECONDS, files)
             pool = kind("local", settings.sandbox_config)
+            collect_rarely()
             await Worker(settings, replace(services, sandboxes=pool)).run()
 
     uvloop.run(run())

@@ -15,7 +15,7 @@ from rollout.records.errors import InvalidInput, NotFound
 from rollout.records.settings.audit import AuditSettings
 from rollout.store import audits
 from rollout.store.database import Database
-from rollout.store.journal import read_logs
+from rollout.store.journal import read_log
 from rollout.store.runs import Run
 
 MAX_REASON = 2000
@@ -49,7 +49,7 @@ async def repeat(
         if episode.attempt_id is None:
             continue
         old, grade = episode.outcome.audit, episode.outcome.grade
-        log = (await database.transact(read_logs, [episode.attempt_id]))[episode.attempt_id]
+        log = await database.transact(read_log, episode.attempt_id)
         if not log.turns:
             continue
         task = await database.transact(audits.task_of, episode.group_id)

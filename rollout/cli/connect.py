@@ -24,11 +24,13 @@ def connect(flags: Flags, *, play: str | None = None) -> Iterator["Client"]:
     with ExitStack() as stack:
         settings = flags.part(ClientSettings)
         if not (address := settings.server):
+            from rollout.runtime.garbage import collect_rarely
             from rollout.runtime.logs import configure_logging
             from rollout.server.background import background_service
 
             configure_logging(flags.part(Settings))
             service = background_service(flags.part(Settings), work=bool(play), only_run=play)
             address = stack.enter_context(service).grpc
+            collect_rarely()
         token = settings.token.get_secret_value() if settings.token else None
         yield stack.enter_context(Client(address, token=token, tls_ca=settings.tls_ca))

@@ -30,6 +30,7 @@ def serve(*, work: bool = True, flags: ServeFlags | None = None) -> None:
 
 
 async def _serve(flags: ServeFlags, work: bool) -> None:
+    from rollout.runtime.garbage import collect_rarely
     from rollout.runtime.logs import configure_logging
     from rollout.server.service import open_service
 
@@ -38,6 +39,7 @@ async def _serve(flags: ServeFlags, work: bool) -> None:
         settings = settings.model_copy(update={"permitted_hosts": []})
     parts = settings, flags.part(RunOptions), flags.part(ListenSettings)
     async with open_service(*parts, work=work) as service:
+        collect_rarely()
         obey_signals(service.working, service.drain)
         print(f"Serving gRPC on {service.grpc} and HTTP on {service.http}", flush=True)
         await asyncio.wait([service.working])

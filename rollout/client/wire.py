@@ -32,9 +32,10 @@ def struct_of(kind: type[S], message: Message) -> S:
     return kind(**fields)
 
 
-def parts_of(episode: Episode) -> Iterator[pb.Part]:
-    yield pb.Part(
-        episode=pb.EpisodeHead(
+def parts_of(episode: Episode) -> Iterator[dict[str, Any]]:
+    """The fields of each `Part`. A message would be copied again for each one that holds it."""
+    yield {
+        "episode": pb.EpisodeHead(
             episode_id=episode.episode_id,
             task_id=episode.task_id,
             group_id=episode.group_id,
@@ -49,27 +50,27 @@ def parts_of(episode: Episode) -> Iterator[pb.Part]:
             overridden=episode.overridden,
             audit_json=_json(episode.audit),
         )
-    )
+    }
     for segment in episode.segments:
-        yield pb.Part(segment=pb.SegmentHead(agent=segment.agent, reason=segment.reason))
+        yield {"segment": {"agent": segment.agent, "reason": segment.reason}}
         arrays = {
             "token_ids": segment.token_ids.tobytes(),
             "spans": np.fromiter(chain.from_iterable(segment.spans), "<i4").tobytes(),
             "logprobs": segment.sampled_logprobs.tobytes(),
         }
         for start in range(0, max(map(len, arrays.values())), PIECE_BYTES):
-            piece: Any = {name: data[start : start + PIECE_BYTES] for name, data in arrays.items()}
-            yield pb.Part(tokens=pb.Tokens(**piece))
+            piece = slice(start, start + PIECE_BYTES)
+            yield {"tokens": {name: data[piece] for name, data in arrays.items()}}
         for name, data in segment.extras.encode().items():
             for start in range(0, len(data), PIECE_BYTES):
-                yield pb.Part(tokens=pb.Tokens(extras={name: data[start : start + PIECE_BYTES]}))
+                yield {"tokens": {"extras": {name: data[start : start + PIECE_BYTES]}}}
     for result in episode.tool_calls:
         fields = msgspec.structs.asdict(result)
-        arguments = _json(fields.pop("arguments"))
-        yield pb.Part(tool_call=pb.ToolCall(arguments_json=arguments, **fields))
+        fields["arguments_json"] = _json(fields.pop("arguments"))
+        yield {"tool_call": fields}
     for conversation in episode.conversations:
-        yield pb.Part(conversation_json=_json(msgspec.structs.replace(conversation, lines=[])))
-        yield from (pb.Part(line_json=_json(line)) for line in conversation.lines)
+        yield {"conversation_json": _json(msgspec.structs.replace(conversation, lines=[]))}
+        yield from ({"line_json": _json(line)} for line in conversation.lines)
 
 
 def _json(value: object) -> str:

@@ -14,7 +14,7 @@ from rollout.records.log import MAIN, Log, ToolResult, Turn
 from rollout.records.message import Message
 from rollout.store import audits, dossiers
 from rollout.store.database import Connection
-from rollout.store.journal import read_logs
+from rollout.store.journal import read_log
 from rollout.store.schema.episodes import episodes
 
 SIDE_BY_SIDE = 3
@@ -49,7 +49,7 @@ async def find_turn(request: web.Request) -> web.StreamResponse:
 async def timeline(connection: Connection, address: Address) -> dict[str, Any]:
     dossier = await dossiers.read(connection, address.number("episode"))
     attempt = dossier.episode.attempt_id or 0
-    log = (await read_logs(connection, [attempt]))[attempt]
+    log = await read_log(connection, attempt)
     return {"dossier": dossier, "lanes": lanes_of(log, dossier.samples), "elapsed": log.elapsed}
 
 

@@ -12,11 +12,11 @@ from aiohttp import web
 
 from rollout.console.pages import Address, guarded, render, routes
 from rollout.records.errors import RolloutError
-from rollout.records.segment import Segment, segments_of
+from rollout.records.segment import Segment
 from rollout.store import dossiers
 from rollout.store.database import Database
-from rollout.store.journal import read_logs
 from rollout.store.samples import read_samples
+from rollout.store.segments import read_packed, segments_of
 from rollout.tokens.model import load_chat_model
 from rollout.tokens.vocabulary import Vocabulary
 
@@ -56,8 +56,7 @@ async def _segments(database: Database, dossier: dossiers.Dossier) -> list[Segme
         samples = read_samples(database, dossier.run, taught, tool_calls=False)
         return [segment async for sample in samples for segment in sample.segments]
     attempt = dossier.episode.attempt_id or 0
-    logs = await database.transact(read_logs, [attempt], exchanges=False)
-    return segments_of(logs[attempt].turns.values())
+    return segments_of((await database.transact(read_packed, [attempt]))[attempt])
 
 
 @lru_cache(8)

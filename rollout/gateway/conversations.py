@@ -119,7 +119,7 @@ def _reason(persona: Persona | None, messages: Sequence[Message], tools: bool) -
     """Why a request that replays no turn starts a segment."""
     replays = any(message.role == "assistant" for message in messages)
     if not (tools or replays or (persona and persona.ongoing)):
-        return "auxiliary"  # until it is continued: see `segments_of`
+        return "auxiliary"  # until it is continued: see `paths_of`
     if not persona:
         return "start"
     return "compaction" if replays or len(messages) < persona.longest else "restart"

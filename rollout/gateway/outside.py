@@ -16,7 +16,7 @@ from rollout.records.errors import Fault, LeaseLost
 from rollout.records.log import Log
 from rollout.store import attempts, sessions
 from rollout.store.database import Database
-from rollout.store.journal import Journal, LogWriter, read_logs
+from rollout.store.journal import Journal, LogWriter, read_log
 from rollout.store.sessions import Stored, Turnstile
 from rollout.tokens.collector import Collector
 from rollout.tokens.policy import Policy
@@ -71,7 +71,7 @@ class OutsideSessions:
         """A session that has been closed, with all of its log."""
         if seen := self._seen.pop(name, None):
             await seen.session.close()
-        log = (await self._database.transact(read_logs, [stored.attempt_id]))[stored.attempt_id]
+        log = await self._database.transact(read_log, stored.attempt_id)
         session = self._session(stored, Log(log.results.values()))
         session.restore(log.turns.values())
         session.truncation = stored.truncation

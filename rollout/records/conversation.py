@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from rollout.records.log import Log, Reason, Turn
 from rollout.records.message import Message, ToolSchema
-from rollout.records.segment import paths_of, reasons_of
+from rollout.records.paths import Path, paths_of
 
 
 class Line(Struct, frozen=True, omit_defaults=True):
@@ -22,22 +22,19 @@ class Conversation(Struct, frozen=True):
 
 def conversations_of(log: Log) -> list[Conversation]:
     """One for each segment, in the segments' order."""
-    paths = list(paths_of(log.turns.values()))
-    return [
-        _conversation(log, *each, why) for each, why in zip(paths, reasons_of(paths), strict=True)
-    ]
+    return [_conversation(log, path) for path in paths_of(log.turns.values())]
 
 
-def _conversation(log: Log, path: list[Turn], shared: int, reason: Reason) -> Conversation:
+def _conversation(log: Log, path: Path[Turn]) -> Conversation:
     lines: list[Line] = []
     end = 0
-    for position, turn in enumerate(path):
+    for position, turn in enumerate(path.turns):
         start = end + len(turn.context)
         end = start + len(turn.sampled)
         lines += map(Line, turn.exchange.messages)
-        lines.append(Line(turn.exchange.reply, (start, end) if position >= shared else None))
-    first, last = path[0], path[-1]
+        lines.append(Line(turn.exchange.reply, (start, end) if position >= path.shared else None))
+    first, last = path.turns[0], path.turns[-1]
     for index, call in enumerate(last.exchange.reply.tool_calls):  # results that no turn followed
         if result := log.results.get((last.agent, last.number, index)):
             lines.append(Line(Message("tool", result.output, tool_call_id=call.id)))
-    return Conversation(first.agent, reason, first.exchange.tools, lines)
+    return Conversation(first.agent, path.reason, first.exchange.tools, lines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -61,7 +62,7 @@ class Turn:
     sampled: Tokens  # as the engine returned them, stop token included
     logprobs: Floats  # aligned with `sampled`
     versions: tuple[Span, ...]  # covering `sampled`
-    exchange: Exchange  # empty when the log was read for its tokens alone
+    exchange: Exchange
     extras: Extras = NO_EXTRAS
 
     @property
@@ -80,6 +81,11 @@ class ToolResult(Struct, frozen=True, omit_defaults=True):
     started: float = 0
     seconds: float = 0
     self_reported: bool = False  # by a harness, which ran the call itself
+
+
+def in_order(results: Iterable[ToolResult]) -> list[ToolResult]:
+    """In the order that the calls began."""
+    return sorted(results, key=attrgetter("started", "index", "agent", "turn"))
 
 
 class Log:
@@ -104,8 +110,7 @@ class Log:
 
     @property
     def tool_calls(self) -> list[ToolResult]:
-        """Every result, in the order that the calls began."""
-        return sorted(self.results.values(), key=lambda call: (call.started, call.index))
+        return in_order(self.results.values())
 
     @property
     def elapsed(self) -> float:

@@ -1,6 +1,6 @@
-"""Segments: the paths through a log's turns. Each turn trains in exactly one."""
+"""A segment: the tokens along one path through a log's turns."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from rollout.records.extras import NO_EXTRAS, Extras
 from rollout.records.lineage import Parent, parent_of
-from rollout.records.log import MAIN, Floats, Reason, Span, Tokens, Turn
+from rollout.records.log import Floats, Reason, Span, Tokens
 
 
 @dataclass(frozen=True)
@@ -47,59 +47,3 @@ class Segment:
         logprobs = np.zeros(len(self.token_ids), np.float32)
         logprobs[self.loss_mask.view(np.bool_)] = self.sampled_logprobs
         return logprobs
-
-
-def segments_of(turns: Iterable[Turn]) -> list[Segment]:
-    paths = list(paths_of(turns))
-    return [_join(*each, reason) for each, reason in zip(paths, reasons_of(paths), strict=True)]
-
-
-def reasons_of(paths: Sequence[tuple[list[Turn], int]]) -> list[Reason]:
-    """What looked like a side request is a start if it went on, or if there is nothing else."""
-    reasons: list[Reason] = [
-        "start" if path[shared].reason == "auxiliary" and len(path) > 1 else path[shared].reason
-        for path, shared in paths
-    ]
-    return ["start", *reasons[1:]] if set(reasons) == {"auxiliary"} else reasons
-
-
-def paths_of(turns: Iterable[Turn]) -> Iterator[tuple[list[Turn], int]]:
-    """The path to each leaf turn, and how many of its first turns an earlier path has trained."""
-    ordered = sorted(turns, key=lambda turn: (turn.agent != MAIN, turn.agent, turn.number))
-    by_key = {(turn.agent, turn.number): turn for turn in ordered}
-    parents = {(turn.agent, turn.parent) for turn in ordered}
-    untrained = set(by_key)
-    for key, leaf in by_key.items():
-        if key in parents:
-            continue
-        path = [leaf]
-        while (parent := path[-1].parent) is not None:
-            path.append(by_key[leaf.agent, parent])
-        path.reverse()
-        shared = sum((turn.agent, turn.number) not in untrained for turn in path)
-        untrained -= {(turn.agent, turn.number) for turn in path}
-        yield path, shared
-
-
-def _join(path: Sequence[Turn], shared: int, reason: Reason) -> Segment:
-    """Join a path of turns, of which the first `shared` train elsewhere."""
-    spans, offset = [], 0
-    for position, turn in enumerate(path):
-        offset += len(turn.context)
-        if position >= shared:
-            for start, end, version in turn.versions:
-                spans.append(Span(offset + start, offset + end, version))
-        offset += len(turn.sampled)
-    return Segment(
-        agent=path[0].agent,
-        reason=reason,
-        token_ids=np.concatenate([part for turn in path for part in (turn.context, turn.sampled)]),
-        spans=spans,
-        sampled_logprobs=np.concatenate([turn.logprobs for turn in path[shared:]]),
-        extras=Extras.join(
-            [
-                turn.extras.as_context() if at < shared else turn.extras
-                for at, turn in enumerate(path)
-            ]
-        ),
-    )

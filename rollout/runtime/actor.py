@@ -1,6 +1,7 @@
 """A worker with its own connections, as the body of a Ray actor or of a plain process."""
 
 from rollout.records.settings import Settings
+from rollout.runtime.garbage import collect_rarely
 from rollout.runtime.logs import configure_logging
 from rollout.runtime.wiring import open_services, open_store
 from rollout.runtime.worker import Worker
@@ -18,6 +19,7 @@ class WorkerActor:
             open_store(self._settings) as database,
             open_services(self._settings, database) as services,
         ):
+            collect_rarely()
             if not self._dismissed:
                 self._worker = Worker(self._settings, services, self._only_run)
                 await self._worker.run()

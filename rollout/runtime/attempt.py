@@ -19,7 +19,7 @@ from rollout.runtime.seal import keep_files
 from rollout.runtime.services import Services
 from rollout.store import attempts, checkpoints
 from rollout.store.checkpoints import Played, Playing
-from rollout.store.journal import Journal, read_logs
+from rollout.store.journal import Journal, read_log
 from rollout.store.queue import Lease
 from sandboxes.delta import Delta, list_files, take_delta
 from sandboxes.errors import SandboxWrecked
@@ -49,8 +49,7 @@ class Attempt:
             raise Fault("its worker was lost, and its agent or sandbox cannot be taken over")
         if takeovers > MAX_TAKEOVERS:
             raise Fault(f"its worker was lost {takeovers} times")
-        logs = await self._transact(read_logs, [lease.attempt_id])
-        self._open_journal(lease.attempt_id, logs[lease.attempt_id])
+        self._open_journal(lease.attempt_id, await self._transact(read_log, lease.attempt_id))
         log.info("taken over after %d turns", len(self.journal.log.turns))
         checkpoint = await asyncio.to_thread(checkpoints.unpack, packed)
         self._services.meter.count("takeovers", type(checkpoint).__name__.lower())

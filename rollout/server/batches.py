@@ -43,10 +43,9 @@ class Batches(BatchesServicer):
         )
         yield pb.PullResponse(head=head)
         calls = not request.without_tool_calls
-        async for parts in packed(
-            read_samples(self._database, run, leased.units, tool_calls=calls)
-        ):
-            yield pb.PullResponse(parts=parts)
+        samples = read_samples(self._database, run, leased.units, tool_calls=calls)
+        async for message in packed(samples, pb.PullResponse):
+            yield message
 
     async def Ack(self, request: pb.AckRequest, context: Any) -> pb.Done:
         step = request.step if request.HasField("step") else None

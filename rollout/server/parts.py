@@ -1,22 +1,24 @@
 """Packs the parts of episodes into messages that stay under gRPC's default limit."""
 
 from collections.abc import AsyncIterable, AsyncIterator
+from typing import TypeVar
 
 from rollout.client.wire import parts_of
 from rollout.records.episode import Episode
-from rollout.v1.episode_pb2 import Part
+from rollout.v1.batches_pb2 import PullResponse
+from rollout.v1.runs_pb2 import EpisodesResponse
+
+M = TypeVar("M", PullResponse, EpisodesResponse)
 
 MESSAGE_BYTES = 1 << 20
 
 
-async def packed(episodes: AsyncIterable[Episode]) -> AsyncIterator[list[Part]]:
-    parts: list[Part] = []
-    size = 0
+async def packed(episodes: AsyncIterable[Episode], kind: type[M]) -> AsyncIterator[M]:
+    message, size = kind(), 0
     async for episode in episodes:
         for part in parts_of(episode):
-            parts.append(part)
-            if (size := size + part.ByteSize()) >= MESSAGE_BYTES:
-                yield parts
-                parts, size = [], 0
-    if parts:
-        yield parts
+            if (size := size + message.parts.add(**part).ByteSize()) >= MESSAGE_BYTES:
+                yield message
+                message, size = kind(), 0
+    if message.parts:
+        yield message

@@ -58,12 +58,11 @@ class Runs(RunsServicer):
         self, request: pb.EpisodesRequest, context: Any
     ) -> AsyncIterator[pb.EpisodesResponse]:
         run = await self._find(request.run)
-        async for parts in packed(
-            episodes.of_run(
-                self._database, run, heads_only=request.heads_only, text=request.conversations
-            )
-        ):
-            yield pb.EpisodesResponse(parts=parts)
+        ended = episodes.of_run(
+            self._database, run, heads_only=request.heads_only, text=request.conversations
+        )
+        async for message in packed(ended, pb.EpisodesResponse):
+            yield message
 
     async def Verify(
         self, request: pb.VerifyRequest, context: Any

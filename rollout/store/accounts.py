@@ -7,12 +7,12 @@ from sqlalchemy import select
 from rollout.records.accounts import Accounts, LengthBand, Recall
 from rollout.store import policies
 from rollout.store.database import Connection
-from rollout.store.journal import read_logs
 from rollout.store.runs import Run
 from rollout.store.schema.admission import PAUSED
 from rollout.store.schema.delivery import batches, recalls, units
 from rollout.store.schema.episodes import attempts, episodes
 from rollout.store.schema.runs import groups, runs
+from rollout.store.segments import read_packed
 from rollout.store.units import decode_samples
 
 LOGS_PER_READ = 32
@@ -87,8 +87,7 @@ async def _outside_units(
                 fate = "failed" if cancelled else "waiting"
             tokens[fate] += sampled - in_units[attempt]
     for start in range(0, len(lost), LOGS_PER_READ):
-        logs = await read_logs(connection, lost[start : start + LOGS_PER_READ], exchanges=False)
-        for attempt, log in logs.items():
-            sampled = sum(len(turn.sampled) for turn in log.turns.values())
-            tokens["failed"] += sampled - in_units[attempt]
+        logs = await read_packed(connection, lost[start : start + LOGS_PER_READ])
+        for attempt, turns in logs.items():
+            tokens["failed"] += sum(turn.sampled_tokens for turn in turns) - in_units[attempt]
     return tokens

@@ -1,14 +1,14 @@
 """Log entries as rows. This is the stored format: arrays are little-endian, text is MessagePack."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from rollout.records.extras import Extras
-from rollout.records.log import Exchange, Reason, Span, ToolResult, Turn
+from rollout.records.log import Exchange, Floats, Reason, Span, Tokens, ToolResult, Turn
 
 
 class Row(NamedTuple):
@@ -19,63 +19,78 @@ class Row(NamedTuple):
     body: bytes | None
 
 
-class _Arrays(Struct, array_like=True):
+class PackedTurn(Struct, frozen=True, array_like=True, gc=False):
+    """A turn without its text. Its bytes join end to end, so a whole path is decoded at once."""
+
+    agent: str
+    number: int
     parent: int | None
     reason: Reason
-    planes: bytes  # context and sampled ids; byte planes compress far better than whole ints
-    logprobs: bytes
-    versions: tuple[Span, ...]
-    extras: dict[str, bytes]
+    low: bytes = b""  # the lower 16 bits of each id, context first
+    high: bytes = b""  # the upper 16, which are mostly zero, as a zstd frame
+    logprobs: bytes = b""
+    versions: tuple[Span, ...] = ()
+    extras: dict[str, bytes] = {}
+
+    @property
+    def sampled_tokens(self) -> int:
+        return len(self.logprobs) // 4
+
+    def as_context(self) -> "PackedTurn":
+        """The turn with none of its tokens trained."""
+        extras = Extras.decode(self.extras).as_context().encode()
+        return structs.replace(self, logprobs=b"", versions=(), extras=extras)
 
 
 _compress = zstandard.ZstdCompressor(level=1).compress
-_decompress = zstandard.ZstdDecompressor().decompress
-_arrays = msgpack.Decoder(_Arrays).decode
+_zstd = zstandard.ZstdDecompressor()
 _exchange = msgpack.Decoder(Exchange).decode
 _result = msgpack.Decoder(ToolResult).decode
-_NO_TEXT = Exchange()
+packed_turn = msgpack.Decoder(PackedTurn).decode
 
 
 def encode(entry: Turn | ToolResult) -> Row:
     if isinstance(entry, ToolResult):
         return Row(entry.agent, entry.turn, entry.index + 1, None, _compress(msgpack.encode(entry)))
-    tokens = np.concatenate([entry.context, entry.sampled], dtype="<i4")
-    planes = _compress(tokens.view(np.uint8).reshape(-1, 4).T.tobytes())
-    logprobs = entry.logprobs.astype("<f4").tobytes()
-    arrays = msgpack.encode(
-        _Arrays(entry.parent, entry.reason, planes, logprobs, entry.versions, entry.extras.encode())
+    halves = np.concatenate([entry.context, entry.sampled], dtype="<i4").view("<u2")
+    packed = PackedTurn(
+        *(entry.agent, entry.number, entry.parent, entry.reason),
+        low=halves[0::2].tobytes(),
+        high=_compress(halves[1::2].tobytes()),
+        logprobs=entry.logprobs.astype("<f4").tobytes(),
+        versions=entry.versions,
+        extras=entry.extras.encode(),
     )
-    return Row(entry.agent, entry.number, 0, arrays, _compress(msgpack.encode(entry.exchange)))
+    text = _compress(msgpack.encode(entry.exchange))
+    return Row(entry.agent, entry.number, 0, msgpack.encode(packed), text)
 
 
 def decode(row: Row) -> Turn | ToolResult:
-    return next(decode_all([row]))
+    if row.arrays is None:
+        return tool_result(row.body or b"")
+    packed = packed_turn(row.arrays)
+    tokens, logprobs = arrays_of([packed])
+    split = len(tokens) - len(logprobs)
+    return Turn(
+        *(packed.agent, packed.number, packed.parent, packed.reason),
+        context=tokens[:split],
+        sampled=tokens[split:],
+        logprobs=logprobs,
+        versions=packed.versions,
+        exchange=_exchange(_zstd.decompress(row.body)) if row.body else Exchange(),
+        extras=Extras.decode(packed.extras),
+    )
 
 
-def decode_all(rows: Sequence[Sequence[Any]]) -> Iterator[Turn | ToolResult]:
-    """Rows with the fields of `Row`. Their planes are joined at once, which is far faster."""
-    stored = [_arrays(row[3]) for row in rows if row[3] is not None]
-    planes = [_decompress(each.planes) for each in stored]
-    joined = np.concatenate([np.ndarray((4, len(p) // 4), np.uint8, p) for p in planes or [b""]], 1)
-    tokens, end = np.stack(list(joined), 1).view("<i4").ravel(), 0
-    turns = zip(stored, planes, strict=True)
-    for agent, number, _, packed, body in rows:
-        if packed is None:
-            yield _result(_decompress(body or b""))
-            continue
-        arrays, own = next(turns)
-        logprobs = np.frombuffer(arrays.logprobs, "<f4")
-        start, end = end, end + len(own) // 4
-        split = end - len(logprobs)
-        yield Turn(
-            agent=agent,
-            number=number,
-            parent=arrays.parent,
-            reason=arrays.reason,
-            context=tokens[start:split],
-            sampled=tokens[split:end],
-            logprobs=logprobs,
-            versions=arrays.versions,
-            exchange=_exchange(_decompress(body)) if body else _NO_TEXT,
-            extras=Extras.decode(arrays.extras),
-        )
+def tool_result(body: bytes) -> ToolResult:
+    return _result(_zstd.decompress(body))
+
+
+def arrays_of(turns: Sequence[PackedTurn]) -> tuple[Tokens, Floats]:
+    """The turns' tokens, and their logprobs, end to end."""
+    frames = _zstd.decompressobj(read_across_frames=True)
+    high = np.frombuffer(frames.decompress(b"".join([turn.high for turn in turns])), "<u2")
+    tokens = high.astype("<i4")
+    tokens <<= 16
+    tokens |= np.frombuffer(b"".join([turn.low for turn in turns]), "<u2")
+    return tokens, np.frombuffer(b"".join([turn.logprobs for turn in turns]), "<f4")

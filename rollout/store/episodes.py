@@ -8,13 +8,12 @@ from sqlalchemy import Row, select
 
 from rollout.records.conversation import conversations_of
 from rollout.records.episode import Episode, Outcome
-from rollout.records.log import Log
-from rollout.records.segment import segments_of
 from rollout.store.database import Connection, Database
 from rollout.store.journal import read_logs
 from rollout.store.runs import Run
 from rollout.store.schema.episodes import episodes
 from rollout.store.schema.runs import TASK_OF_GROUP, groups, tasks
+from rollout.store.segments import read_packed, read_tool_calls, segments_of
 
 PAGE = 512
 TOKENS_PER_READ = 500_000
@@ -38,7 +37,7 @@ async def of_run(
         after = rows[-1].id
         if heads_only:
             for row in rows:
-                yield _episode(row, Log())
+                yield _episode(row)
         else:
             async for episode in _with_logs(database, rows, text):
                 yield episode
@@ -52,18 +51,34 @@ async def _with_logs(
         pending.append(row)
         tokens += row.context_tokens + row.sampled_tokens
         if tokens >= TOKENS_PER_READ or row is rows[-1]:
-            attempt_ids = [each.attempt_id for each in pending]
-            logs = await database.transact(read_logs, attempt_ids, exchanges=text)
-            for each in pending:
-                yield _episode(each, logs[each.attempt_id], text)
+            for episode in await database.transact(_read_whole, pending, text):
+                yield episode
             pending, tokens = [], 0
+
+
+async def _read_whole(connection: Connection, rows: list[Row[Any]], text: bool) -> list[Episode]:
+    attempts = [row.attempt_id for row in rows]
+    turns, calls = (
+        await read_packed(connection, attempts),
+        await read_tool_calls(connection, attempts),
+    )
+    logs = await read_logs(connection, attempts) if text else {}
+    return [
+        _episode(
+            row,
+            segments=segments_of(turns[row.attempt_id]),
+            tool_calls=calls[row.attempt_id],
+            conversations=conversations_of(logs[row.attempt_id]) if text else [],
+        )
+        for row in rows
+    ]
 
 
 async def _fetch(connection: Connection, query: Any) -> Sequence[Row[Any]]:
     return (await connection.execute(query)).all()
 
 
-def _episode(row: Row[Any], log: Log, text: bool = False) -> Episode:
+def _episode(row: Row[Any], **content: Any) -> Episode:
     outcome = _outcome(row.outcome)
     return Episode(
         episode_id=str(row.id),
@@ -77,7 +92,5 @@ def _episode(row: Row[Any], log: Log, text: bool = False) -> Episode:
         domain=row.domain,
         usage=outcome.usage,
         audit=outcome.audit,
-        segments=segments_of(log.turns.values()),
-        tool_calls=log.tool_calls,
-        conversations=conversations_of(log) if text else [],
+        **content,
     )

@@ -5,11 +5,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
-from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
-from sqlalchemy import case, null, select, true
+from sqlalchemy import select
 
 from rollout.records.errors import LeaseLost
 from rollout.records.log import Log, ToolResult, Turn
@@ -116,21 +114,15 @@ class Journal:
         await committed
 
 
-async def read_logs(
-    connection: Connection,
-    attempt_ids: Collection[int],
-    *,
-    exchanges: bool = True,
-    results: bool = True,
-) -> defaultdict[int, Log]:
-    """Logs by attempt. Without `exchanges`, the turns' text is left unread; so too `results`."""
-    body = log.c.body if exchanges else case((log.c.part > 0, log.c.body), else_=null())
+async def read_log(connection: Connection, attempt_id: int) -> Log:
+    return (await read_logs(connection, [attempt_id]))[attempt_id]
+
+
+async def read_logs(connection: Connection, attempt_ids: Collection[int]) -> defaultdict[int, Log]:
     rows = await connection.execute(
-        select(log.c.attempt_id, log.c.agent, log.c.turn, log.c.part, log.c.arrays, body)
-        .where(log.c.attempt_id.in_(attempt_ids), true() if results else log.c.part == 0)
-        .order_by(log.c.attempt_id, log.c.agent, log.c.turn, log.c.part)
+        select(log).where(log.c.attempt_id.in_(attempt_ids)).order_by(*log.primary_key)
     )
     logs: defaultdict[int, Log] = defaultdict(Log)
-    for attempt_id, own in groupby(rows.all(), itemgetter(0)):
-        logs[attempt_id] = Log(codec.decode_all([row[1:] for row in own]))
+    for attempt_id, *row in rows:
+        logs[attempt_id].add(codec.decode(codec.Row(*row)))
     return logs

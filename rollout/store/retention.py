@@ -2,13 +2,11 @@
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 
+from msgspec import msgpack
 from sqlalchemy import bindparam, delete, exists, func, select, update
 
 from rollout.records.errors import Conflict
-from rollout.records.extras import NO_EXTRAS
-from rollout.records.log import Turn
 from rollout.store import codec, runs
 from rollout.store.database import Connection, Database
 from rollout.store.runs import Run
@@ -122,11 +120,7 @@ async def _expire(connection: Connection, run_id: int, step: int, group_id: int)
         await connection.execute(update(log).where(*same, log.c.part == 0), emptied)
 
 
-def _emptied(arrays: bytes) -> bytes | None:
+def _emptied(arrays: bytes) -> bytes:
     """A turn's arrays with no tokens, which still say where the turn stands among the others."""
-    turn = codec.decode(codec.Row("", 0, 0, arrays, None))
-    assert isinstance(turn, Turn)
-    nothing = {
-        name: getattr(turn, name)[:0] for name in ("context", "sampled", "logprobs", "versions")
-    }
-    return codec.encode(replace(turn, **nothing, extras=NO_EXTRAS)).arrays
+    turn = codec.packed_turn(arrays)
+    return msgpack.encode(codec.PackedTurn(turn.agent, turn.number, turn.parent, turn.reason))

@@ -12,17 +12,18 @@ from sqlalchemy import select
 from rollout.records.audit import Audit
 from rollout.records.episode import Ending, Episode, Outcome
 from rollout.records.extras import Extras
-from rollout.records.log import MAIN, Log, Turn
-from rollout.records.segment import Segment, segments_of
+from rollout.records.log import MAIN, ToolResult
+from rollout.records.segment import Segment
 from rollout.records.unit import Sample, Window
+from rollout.store.codec import PackedTurn
 from rollout.store.database import Connection, Database
-from rollout.store.journal import read_logs
 from rollout.store.runs import Run
 from rollout.store.schema.delivery import teacher_scores
 from rollout.store.schema.episodes import episodes
+from rollout.store.segments import read_packed, read_tool_calls, segments_of
 from rollout.store.units import Unit
 
-TOKENS_PER_READ = 150_000  # trained ones
+TOKENS_PER_READ = 250_000  # trained ones
 SAMPLES_PER_READ = 256
 PAGES_AHEAD = 1
 
@@ -35,7 +36,8 @@ Page = list[tuple[Unit, Sample]]
 @dataclass(frozen=True, slots=True)
 class _Stored:
     outcomes: dict[int, bytes]  # by episode
-    logs: dict[int, Log]  # by attempt
+    turns: dict[int, list[PackedTurn]]  # by attempt
+    tool_calls: dict[int, list[ToolResult]]  # by attempt
     scores: dict[tuple[int, int], bytes]  # by unit and episode
 
 
@@ -87,29 +89,27 @@ async def _read(connection: Connection, page: Page, tool_calls: bool) -> _Stored
         wanted = teacher_scores.c.episode_id.in_([sample.episode_id for _, sample in page])
         rows = select(teacher_scores).where(teacher_scores.c.unit_id.in_(taught), wanted)
         scores = {(unit, episode): data for unit, episode, data in await connection.execute(rows)}
+    attempts = {sample.attempt_id for _, sample in page}
     return _Stored(
         {row.id: row.outcome for row in await connection.execute(outcomes)},
-        await read_logs(
-            connection,
-            {sample.attempt_id for _, sample in page},
-            exchanges=False,
-            results=tool_calls,
-        ),
+        await read_packed(connection, attempts),
+        await read_tool_calls(connection, attempts) if tool_calls else {},
         scores,
     )
 
 
 def _episode(run: Run, unit: Unit, sample: Sample, stored: _Stored) -> Episode:
-    log, window, group = stored.logs[sample.attempt_id], sample.window, str(unit.group_id)
-    turns = [turn for turn in log.turns.values() if run.options.trains(turn.agent)]
-    calls = log.tool_calls
+    turns, window, group = stored.turns[sample.attempt_id], sample.window, str(unit.group_id)
+    calls = stored.tool_calls.get(sample.attempt_id, [])
     if window:
         turns, group = _in_window(turns, window), f"{group}.{unit.id}"
         calls = [c for c in calls if c.agent == MAIN and window.first <= c.turn <= window.last]
         outcome = Outcome(Ending("completed"), audit=Audit(sample.verdict))
     else:
         outcome = _outcome(stored.outcomes[sample.episode_id])
-    segments = [segment for segment in segments_of(turns) if segment.spans]
+    segments = [
+        each for each in segments_of(turns) if each.spans and run.options.trains(each.agent)
+    ]
     if scores := stored.scores.get((unit.id, sample.episode_id)):
         segments = [_scored(*each) for each in zip(segments, _scores(scores), strict=True)]
     return Episode(
@@ -130,12 +130,10 @@ def _episode(run: Run, unit: Unit, sample: Sample, stored: _Stored) -> Episode:
     )
 
 
-def _in_window(turns: Sequence[Turn], window: Window) -> list[Turn]:
+def _in_window(turns: Sequence[PackedTurn], window: Window) -> list[PackedTurn]:
     """The main agent's turns up to the window's end, with those before it as context."""
     return [
-        turn
-        if turn.number >= window.first
-        else replace(turn, versions=(), logprobs=turn.logprobs[:0], extras=turn.extras.as_context())
+        turn if turn.number >= window.first else turn.as_context()
         for turn in turns
         if turn.agent == MAIN and turn.number <= window.last
     ]

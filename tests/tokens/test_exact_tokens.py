@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from rollout.records.errors import InvalidInput
 from rollout.records.log import Exchange, Span, Turn
-from rollout.records.segment import segments_of
 from rollout.store import codec
+from rollout.store.segments import segments_of
 from tests.support.engine import Say, bash
 from tests.support.service import assert_exact
 
@@ -97,10 +97,10 @@ def test_every_turn_of_any_tree_is_stored_whole_and_trains_in_one_segment(parent
         context, sampled = np.array([[1_000_000 + number], [number]], np.int32)
         logprobs, spans = np.array([-number], np.float32), (Span(0, 1, number),)
         turn = Turn("main", number, parent, "start", context, sampled, logprobs, spans, Exchange())
-        turns.append(codec.decode(codec.encode(turn)))
+        turns.append(codec.packed_turn(codec.encode(turn).arrays))
         paths[number] = [*paths.get(parent, []), 1_000_000 + number, number]
     trained = []
-    for segment in segments_of(turns):
+    for segment in segments_of(reversed(turns)):
         for at in np.flatnonzero(segment.loss_mask):
             trained.append(number := segment.token_ids[at])
             assert segment.token_ids[: at + 1].tolist() == paths[number]
