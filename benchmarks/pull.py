@@ -8,7 +8,6 @@ import asyncio
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
@@ -21,13 +20,7 @@ from benchmarks.workload import PROMPT, TURNS, make_workload
 from rollout.client.sync import Run
 from rollout.store.embedded import embedded_postgres
 
-GROUPS, SAMPLES, REPEATS = 8, 8, 15
-
-
-def timed(action: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    action()
-    return time.perf_counter() - began
+GROUPS, SAMPLES, REPEATS = 8, 8, 51
 
 
 def measure(run: Run, url: str) -> None:
@@ -36,24 +29,33 @@ def measure(run: Run, url: str) -> None:
         tokens = sum(len(each.segments[0].token_ids) for each in run.episodes())
         print(f"{tokens / GROUPS / SAMPLES:,.0f} tokens an episode")
 
-        def pull(**options: bool) -> None:
+        def pull(**options: bool) -> tuple[float, float]:
+            """Seconds from asking for the lease to having the arrays, and to the acknowledgement."""
+            began = time.perf_counter()
             batch = next(run.batches(groups=GROUPS, **options))
-            assert batch.pack()["attention_mask"].sum() == tokens
+            arrays = batch.pack()
+            received = time.perf_counter() - began
             batch.ack(step=1)
+            acknowledged = time.perf_counter() - began
+            assert arrays["attention_mask"].sum() == tokens
+            return received, acknowledged
 
+        def read(query: str) -> float:
+            began = time.perf_counter()
+            runner.run(database.fetch(query))
+            return time.perf_counter() - began
+
+        print("M tokens/s             received  acknowledged  bare read  ratio")
         for label, options, query in [
             ("arrays", {"tool_calls": False}, "SELECT arrays FROM log WHERE part = 0"),
             ("arrays and tool calls", {}, "SELECT coalesce(arrays, body) FROM log"),
         ]:
-            ours, bare = [], []
+            times = []
             for _ in range(REPEATS):
-                ours.append(timed(lambda options=options: pull(**options)))
-                bare.append(timed(lambda query=query: runner.run(database.fetch(query))))
+                times.append((*pull(**options), read(query)))
                 run.rewind(0)
-            speed, floor = (tokens / median(seconds) / 1e6 for seconds in (ours, bare))
-            print(
-                f"{label}: {speed:.1f} M tokens/s; bare read {floor:.0f}; ratio {speed / floor:.2f}"
-            )
+            speed, acked, floor = (tokens / median(each) / 1e6 for each in zip(*times, strict=True))
+            print(f"{label:21}{speed:10.1f}{acked:14.1f}{floor:11.0f}{speed / floor:7.2f}")
         runner.run(database.close())
 
 

@@ -35,9 +35,11 @@ def pack(
     check_choice("tensors", tensors, Tensors)
     segments = [segment for episode in episodes for segment in episode.segments]
     owners = np.repeat(np.arange(len(episodes)), [len(each.segments) for each in episodes])
-    lengths = np.array([len(segment.token_ids) for segment in segments], np.int64)
+    lengths = np.array([len(segment.token_ids) for segment in segments], np.int32)
     width = int(lengths.max(initial=0))
-    edges = np.cumsum([0, *(lengths if layout == "packed" else [width] * len(segments))])
+    edges = np.cumsum(
+        [0, *(lengths if layout == "packed" else [width] * len(segments))], dtype=np.int64
+    )
 
     flat = _token_arrays(segments, edges, pad_id)
     shares = zip(
@@ -63,7 +65,7 @@ def pack(
             name: array.reshape(len(segments), width, *array.shape[1:])
             for name, array in flat.items()
         }
-        arrays["attention_mask"] = np.arange(width) < lengths[:, None]
+        arrays["attention_mask"] = np.arange(width, dtype=np.int32) < lengths[:, None]
     rewards = [np.nan if episode.reward is None else episode.reward for episode in episodes]
     arrays["rewards"] = np.array(rewards, np.float32)[owners]
     arrays["episode_index"] = owners
