@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.support.models import SMOL
+from tests.support.tiny import tiny_model
 
 
 def largest_difference(path, temperature=1):
@@ -60,4 +61,17 @@ def test_logprobs_at_a_temperature_are_the_sampling_distributions(cli, tmp_path,
     )
     assert done.returncode == 0, done.stderr
     assert largest_difference(tmp_path / "out.jsonl", 0.7) < 1e-3
-    assert "tokens agree" in cli("verify", "warm").stdout
+    assert "tokens agree within 0.001" in cli("verify", "warm").stdout
+
+
+@pytest.mark.slow
+def test_a_bfloat16_checkpoint_verifies_with_no_option(cli, tmp_path):
+    """On a GPU it is served in bfloat16, and on a CPU in float32."""
+    import torch
+
+    tiny_model(tmp_path / "model").bfloat16().save_pretrained(tmp_path / "model")
+    (tmp_path / "t.jsonl").write_text('{"prompt": "Hi."}\n{"prompt": "Tell me a long story."}')
+    flags = ("--model", "model", "--name", "half", "--samples", 2, "--max-tokens", 64)
+    assert cli("run", "t.jsonl", *flags).returncode == 0
+    expected = 0.5 if torch.cuda.is_available() else 0.001
+    assert f"tokens agree within {expected};" in cli("verify", "half").stdout

@@ -11,7 +11,7 @@ class VerifyFlags(Flags, ClientSettings, StoreSettings, EngineSettings):
     pass
 
 
-def verify(run: str, /, *, tolerance: float = 1e-3, flags: VerifyFlags | None = None) -> int:
+def verify(run: str, /, *, tolerance: float | None = None, flags: VerifyFlags | None = None) -> int:
     """Score a run's stored tokens again on the engine, and show the first that disagrees.
 
     Parameters
@@ -19,7 +19,7 @@ def verify(run: str, /, *, tolerance: float = 1e-3, flags: VerifyFlags | None = 
     run
         The run's name. Without --model, the model and engine are those that it ran with.
     tolerance
-        The largest difference that agrees. The default suits float32; bfloat16 needs 0.3.
+        The largest difference that agrees. By default it suits the engine's precision.
     """
     flags = flags or VerifyFlags()
     if not (flags.server or flags.model):
@@ -38,12 +38,16 @@ def verify(run: str, /, *, tolerance: float = 1e-3, flags: VerifyFlags | None = 
                     f"{token.stored:.5f} on record, and the engine gives {token.scored:.5f}."
                 )
                 return 1
+            tolerance = result.tolerance
             checked += result.checked_tokens
             skipped += result.skipped_tokens
             largest = max(largest, result.largest_difference)
     if not checked:
         raise Conflict("the run has no tokens from the weights that the engine holds now")
-    print(f"All {checked:,} tokens agree; the largest difference is {largest:.2g}.")
+    print(
+        f"All {checked:,} tokens agree within {tolerance:g}; "
+        f"the largest difference is {largest:.2g}."
+    )
     if skipped:
         print(f"{skipped:,} more were sampled by other weights, and were not checked.")
     return 0

@@ -154,7 +154,7 @@ class Run(RunControls):
 
         return Stream(read)
 
-    def verify(self, tolerance: float = 1e-3) -> Stream[pb.Verification]:
+    def verify(self, tolerance: float | None = None) -> Stream[pb.Verification]:
         """Score each stored segment again on the engine."""
         request = pb.VerifyRequest(run=self.name, tolerance=tolerance)
         return Stream(lambda track: track(self._stub.Verify(request)))

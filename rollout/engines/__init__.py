@@ -115,6 +115,9 @@ class Engine(Protocol):
     async def score(self, tokens: Tokens, positions: Sequence[int], temperature: float) -> Floats:
         """The logprob of the token at each position, given the tokens before it."""
 
+    async def uses_float32(self) -> bool:
+        """In 16 bits, a logprob depends on how the tokens before it were batched."""
+
 
 class ModelServer(Engine, Protocol):
     """An engine that the service opens itself, which can also serve a teacher."""

@@ -70,6 +70,9 @@ class TransformersEngine:
     async def score(self, tokens: Tokens, positions: Sequence[int], temperature: float) -> Floats:
         return (await asyncio.to_thread(self._read, tokens, positions, temperature or 1, 0))[0]
 
+    async def uses_float32(self) -> bool:
+        return bool(self.controls.model.dtype == torch.float32)
+
     async def teach(self, tokens: Tokens, positions: Sequence[int], top_k: int) -> Extras:
         logprobs, best, ids = await asyncio.to_thread(self._read, tokens, positions, 1, top_k)
         if not top_k:

@@ -77,3 +77,6 @@ class VerlEngine:
 
     async def score(self, tokens: Tokens, positions: Sequence[int], temperature: float) -> Floats:
         raise EngineRejected("verl's engine cannot score stored tokens")
+
+    async def uses_float32(self) -> bool:
+        return False

@@ -117,6 +117,13 @@ class VllmEngine:
             scores[:0] = [(table[each] or {})[tokens[each]].logprob for each in early]
         return np.array(scores, np.float32)
 
+    async def uses_float32(self) -> bool:
+        try:
+            info = await self._http.get("/server_info?config_format=json", wire.ServerInfo)
+        except EngineRejected:  # it tells only in development mode, and its default is 16 bits
+            return False
+        return info.vllm_config.model_config.dtype == "torch.float32"
+
     async def teach(self, tokens: Tokens, positions: Sequence[int], top_k: int) -> Extras:
         table = await self._logprob_table(tokens[: positions[-1] + 1], top_k)
         try:

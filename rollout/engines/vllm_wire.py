@@ -69,3 +69,15 @@ class WeightInfo(Struct):
 
 class Models(Struct):
     data: list[Model]
+
+
+class ModelConfig(Struct):
+    dtype: str
+
+
+class Config(Struct):
+    model_config: ModelConfig
+
+
+class ServerInfo(Struct):
+    vllm_config: Config

@@ -14,7 +14,7 @@ from rollout.server.parts import packed
 from rollout.server.submission import submit
 from rollout.store import attempts, episodes, runs
 from rollout.store.signals import run_topic
-from rollout.tokens.verify import verify_segment
+from rollout.tokens.verify import usual_tolerance, verify_segment
 from rollout.v1 import runs_pb2 as pb
 from rollout.v1.runs_pb2_grpc import RunsServicer
 
@@ -74,6 +74,8 @@ class Runs(RunsServicer):
         if run.options.truncates or run.options.penalises:
             raise Conflict("logprobs under top-k, top-p or penalties cannot be scored again")
         version = await policy.version_of((await policy.engine.describe()).label)
+        given = request.HasField("tolerance")
+        tolerance = request.tolerance if given else await usual_tolerance(policy)
         async for episode in episodes.of_run(self._database, run):
             for number, segment in enumerate(episode.segments):
                 result = await verify_segment(
@@ -81,10 +83,13 @@ class Runs(RunsServicer):
                     segment,
                     version=version,
                     temperature=run.options.temperature,
-                    tolerance=request.tolerance,
+                    tolerance=tolerance,
                 )
                 yield pb.Verification(
-                    episode_id=episode.episode_id, segment=number, **asdict(result)
+                    episode_id=episode.episode_id,
+                    segment=number,
+                    tolerance=tolerance,
+                    **asdict(result),
                 )
 
     async def _find(self, name: str) -> runs.Run:

@@ -7,6 +7,8 @@ import numpy as np
 from rollout.records.segment import Segment
 from rollout.tokens.policy import Policy
 
+FLOAT32_TOLERANCE, HALF_TOLERANCE = 1e-3, 0.5
+
 
 @dataclass(frozen=True, slots=True)
 class Disagreement:
@@ -23,6 +25,10 @@ class Verification:
     skipped_tokens: int
     largest_difference: float = 0
     disagreement: Disagreement | None = None
+
+
+async def usual_tolerance(policy: Policy) -> float:
+    return FLOAT32_TOLERANCE if await policy.engine.uses_float32() else HALF_TOLERANCE
 
 
 async def verify_segment(

@@ -188,14 +188,18 @@ class VerifyRequest(google.protobuf.message.Message):
     TOLERANCE_FIELD_NUMBER: builtins.int
     run: builtins.str
     tolerance: builtins.float
-    """The largest difference between two logprobs that counts as agreement."""
+    """The largest difference between two logprobs that counts as agreement. By default it suits the
+    engine's precision.
+    """
     def __init__(
         self,
         *,
         run: builtins.str = ...,
-        tolerance: builtins.float = ...,
+        tolerance: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["run", b"run", "tolerance", b"tolerance"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_tolerance", b"_tolerance", "tolerance", b"tolerance"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_tolerance", b"_tolerance", "run", b"run", "tolerance", b"tolerance"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_tolerance", b"_tolerance"]) -> typing.Literal["tolerance"] | None: ...
 
 global___VerifyRequest = VerifyRequest
 
@@ -209,6 +213,7 @@ class Verification(google.protobuf.message.Message):
     SKIPPED_TOKENS_FIELD_NUMBER: builtins.int
     LARGEST_DIFFERENCE_FIELD_NUMBER: builtins.int
     DISAGREEMENT_FIELD_NUMBER: builtins.int
+    TOLERANCE_FIELD_NUMBER: builtins.int
     episode_id: builtins.str
     segment: builtins.int
     """The segment's place in its episode."""
@@ -216,6 +221,8 @@ class Verification(google.protobuf.message.Message):
     skipped_tokens: builtins.int
     """Sampled by weights that the engine no longer holds."""
     largest_difference: builtins.float
+    tolerance: builtins.float
+    """The one that was applied."""
     @property
     def disagreement(self) -> global___Disagreement:
         """The first token past the tolerance, if any."""
@@ -229,9 +236,10 @@ class Verification(google.protobuf.message.Message):
         skipped_tokens: builtins.int = ...,
         largest_difference: builtins.float = ...,
         disagreement: global___Disagreement | None = ...,
+        tolerance: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["disagreement", b"disagreement"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["checked_tokens", b"checked_tokens", "disagreement", b"disagreement", "episode_id", b"episode_id", "largest_difference", b"largest_difference", "segment", b"segment", "skipped_tokens", b"skipped_tokens"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["checked_tokens", b"checked_tokens", "disagreement", b"disagreement", "episode_id", b"episode_id", "largest_difference", b"largest_difference", "segment", b"segment", "skipped_tokens", b"skipped_tokens", "tolerance", b"tolerance"]) -> None: ...
 
 global___Verification = Verification
 

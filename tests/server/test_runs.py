@@ -81,3 +81,8 @@ def test_verify_finds_the_first_token_that_the_engine_scores_otherwise(deploymen
     engine.logprob = lambda tokens, at, *rest: honest(tokens, at, *rest) - 0.01 * (at >= drift)
     (drifted,) = deployment.client.run("v").verify()
     assert (drifted.disagreement.position, drifted.disagreement.text) == (drift, "Done")
+
+    for engine.dtype in ("torch.bfloat16", None):
+        (rounded,) = deployment.client.run("v").verify()
+        assert not rounded.HasField("disagreement")
+        assert next(deployment.client.run("v").verify(1e-3)).HasField("disagreement")

@@ -71,12 +71,14 @@ class ScriptedEngine:
         self.tokenizer, self.script = tokenizer, script or in_order("Done.")
         self.max_context, self.processed, self.port = max_context, processed, port
         self.label = "default"
+        self.dtype = "torch.float32"  # None outside vLLM's development mode
         self.faults = deque()
         self.log, self.dropped, self.aborted = [], [], []
         self.application = web.Application(client_max_size=1 << 28)
         self.application.add_routes(
             [
                 web.get("/v1/models", self._models),
+                web.get("/server_info", self._server_info),
                 web.post("/inference/v1/generate", self._generate),
                 web.post("/inference/v1/abort_requests", self._abort),
             ]
@@ -109,6 +111,11 @@ class ScriptedEngine:
         key = f"{self.label} {position} {tokens[position - 1]} {tokens[position]}"
         raw = -(1 + zlib.crc32(key.encode()) % 4096 / 1024)
         return raw / temperature if self.processed and temperature else raw
+
+    async def _server_info(self, request):
+        if not self.dtype:
+            raise web.HTTPNotFound
+        return web.json_response({"vllm_config": {"model_config": {"dtype": self.dtype}}})
 
     async def _models(self, _):
         model = {"id": "m", "object": "model", "parent": None, "max_model_len": self.max_context}
