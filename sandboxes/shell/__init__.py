@@ -53,7 +53,9 @@ def _preamble() -> bytes:
         f"_in_fork={quote(_IN_FORK)} _in_new_shell={quote(_IN_NEW_BASH)}",
         "else _in_fork=_run_portably _in_new_shell=_run_portably; fi\n",
     ]
-    return "; ".join(steps).encode()
+    line = "; ".join(steps).encode()
+    # Given its length, bash takes it in one read. Any other shell reads it as its next line.
+    return b'[ "$BASH" ] && read -r -N %d _line && eval "$_line"\n%b' % (len(line), line)
 
 
 PREAMBLE = _preamble()

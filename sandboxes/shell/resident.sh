@@ -10,7 +10,8 @@
 
 export PAGER=cat GIT_PAGER=cat TERM=dumb
 _setsid=setsid
-_inherited=$(env | sed -n 's/^\([A-Za-z_][A-Za-z0-9_]*\)=.*/\1/p')
+# shellcheck disable=SC3044 # bash lists them without starting a program
+_inherited=$(compgen -e || env | sed -n 's/^\([A-Za-z_][A-Za-z0-9_]*\)=.*/\1/p')
 trap : PIPE
 
 # _script SIZE WORKDIR SOURCE ARGUMENT...: run trusted shell on the next SIZE bytes of the stream.

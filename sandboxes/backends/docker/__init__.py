@@ -51,6 +51,7 @@ class DockerBackend:
         self._images = Images(self._engine, config)
         self._limits_disk = True  # until the storage driver says that it cannot
         self._unattached: set[str] = set()
+        self._alone: set[str] = set()  # started here, and known to have no sidecar
         self._sidecars: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
@@ -61,6 +62,7 @@ class DockerBackend:
         image = await self._images.ensure(spec.image or DEFAULT_IMAGE)
         await to_the_end(self._engine.call(lambda: self._start(box, spec, image)))
         self._unattached.add(box)
+        self._alone.add(box)
         return str(image["Id"])
 
     def _start(self, box: str, spec: Spec, image: Image) -> None:
@@ -138,6 +140,7 @@ class DockerBackend:
         if _can_enter(found):
             return await python_beside(found["State"]["Pid"], "--net")
         image = await self._images.ensure(self._config.helper_image or DEFAULT_HELPER_IMAGE)
+        self._alone.discard(box)
         async with self._sidecars[box]:
             await to_the_end(self._engine.call(lambda: self._start_sidecar(box, found, image)))
         return await self._engine.execute(box + SIDECAR, ["python3", *RELAY])
@@ -184,8 +187,10 @@ class DockerBackend:
         return [Box.labelled(name, labels) for name, labels in named.items()]
 
     async def stop(self, box: str) -> None:
+        names = [box] if box in self._alone else [box + SIDECAR, box]
+
         def remove() -> None:
-            for name in (box + SIDECAR, box):
+            for name in names:
                 try:
                     self._api.remove_container(name, force=True, v=True)
                 except APIError as error:
@@ -193,6 +198,7 @@ class DockerBackend:
                         raise
 
         self._unattached.discard(box)
+        self._alone.discard(box)
         self._sidecars.pop(box, None)
         await self._engine.call(remove)
 
