@@ -161,6 +161,7 @@ def test_the_service_reaches_no_further_than_plain_pods_in_the_sandbox_namespace
         "no service-account token": {"automountServiceAccountToken": True},
         "mounts only": {"volumes": [{"name": "v", "hostPath": {"path": "/nowhere"}}]},
         "not privileged": {"containers": [plain | {"securityContext": {"privileged": True}}]},
+        "no port": {"containers": [plain | {"ports": [{"containerPort": 80, "hostPort": 80}]}]},
         "created": {},
     }
     for answer, asked in refused.items():

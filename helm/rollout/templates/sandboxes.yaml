@@ -65,6 +65,8 @@ spec:
       expression: >-
         !object.spec.?hostNetwork.orValue(false) && !object.spec.?hostPID.orValue(false)
         && !object.spec.?hostIPC.orValue(false)
+    - message: a sandbox opens no port on its node
+      expression: variables.containers.all(c, size(c.?ports.orValue([])) == 0)
     - message: a sandbox has no service-account token
       expression: "!object.spec.?automountServiceAccountToken.orValue(true)"
     - message: a sandbox mounts only empty folders and claims
