@@ -41,20 +41,21 @@ def without_nulls(value: object) -> object:
 
 
 def _jsonl(file: io.BufferedReader, path: Path) -> Rows:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_TASK_BYTES + 1), b""), 1):
+    text = io.TextIOWrapper(file, "latin-1")  # for its line ends: each character is one byte
+    for number, raw in enumerate(iter(lambda: text.readline(MAX_TASK_BYTES + 1), ""), 1):
         place = f"{path}:{number}"
-        if len(line) > MAX_TASK_BYTES:
+        if len(raw) > MAX_TASK_BYTES:
             raise InvalidInput(f"{place}: a task may take {MAX_TASK_BYTES >> 20} MB at most")
-        # Files that were joined with `cat` have a byte-order mark in the middle too.
-        if line := line.removeprefix(codecs.BOM_UTF8).rstrip():
-            try:
-                yield place, orjson.loads(line.decode())
-            except UnicodeDecodeError as error:
-                raise InvalidInput(f"{place}: save the file as UTF-8: {error}") from None
-            except orjson.JSONDecodeError as error:
-                raise InvalidInput(
-                    f"{place}: not a line of JSON: {error.msg} at column {error.colno}"
-                ) from None
+        try:
+            # Files that were joined with `cat` have a byte-order mark in the middle too.
+            if line := raw.encode("latin-1").decode("utf-8-sig").rstrip():
+                yield place, orjson.loads(line)
+        except UnicodeDecodeError as error:
+            raise InvalidInput(f"{place}: save the file as UTF-8: {error}") from None
+        except orjson.JSONDecodeError as error:
+            raise InvalidInput(
+                f"{place}: not a line of JSON: {error.msg} at column {error.colno}"
+            ) from None
 
 
 def _json(file: io.BufferedReader, path: Path) -> Rows:

@@ -51,6 +51,7 @@ def with_lists_as(text):
 
 SAVED = {
     "bom.jsonl": "\ufeff" + jsonl(ROWS[:1]) + "\ufeff" + jsonl(ROWS[1:]),
+    "cr.jsonl": jsonl(ROWS).replace("\n", "\r"),
     "crlf.jsonl": jsonl(ROWS).replace("\n", "\r\n"),
     "blank-lines.jsonl": "\n" + jsonl(ROWS).replace("\n", "\n \n").rstrip(),
     "numeric-ids.jsonl": jsonl(row | {"id": int(row["id"])} for row in ROWS),
