@@ -30,7 +30,7 @@ def measure(run: Run, url: str) -> None:
         print(f"{tokens / GROUPS / SAMPLES:,.0f} tokens an episode")
 
         def pull(**options: bool) -> tuple[float, float]:
-            """Seconds from asking for the lease to having the arrays, and to the acknowledgement."""
+            """Seconds from asking for a lease to the arrays, and to the acknowledgement."""
             began = time.perf_counter()
             batch = next(run.batches(groups=GROUPS, **options))
             arrays = batch.pack()

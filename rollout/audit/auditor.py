@@ -60,6 +60,7 @@ class Auditor:
     def __init__(
         self, task: Task, seal: Evidence | None = None, *, caveats: Iterable[str] = ()
     ) -> None:
+        self.task = task
         self._brief = brief = Brief.of(task)
         self._scene, self._shell = Scene(brief, brief.workdir), Shell()
         protected = protected_content(task, seal)

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from itertools import groupby, zip_longest
 from typing import Any
 
-from rollout.exports.sft import tool_definition
 from rollout.records.conversation import Conversation, Line
 from rollout.records.episode import Episode
+from rollout.records.message import as_function
 from rollout.records.segment import Segment
 
 Json = dict[str, Any]
@@ -47,7 +47,7 @@ def _agent(episode: Episode, model: str, parts: list[tuple[Conversation, Segment
             "name": "rollout",
             "version": _version("rollout-service"),
             "model_name": model,
-            "tool_definitions": list(map(tool_definition, first.tools)),
+            "tool_definitions": list(map(as_function, first.tools)),
         },
         "steps": [{"step_id": number, **step} for number, step in enumerate(steps, 1)],
     }

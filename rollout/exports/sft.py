@@ -3,10 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec import structs
-
 from rollout.records.episode import Episode
-from rollout.records.message import Message, ToolSchema
+from rollout.records.message import Message, as_function
 
 
 def samples(episode: Episode) -> Iterator[dict[str, Any]]:
@@ -16,17 +14,13 @@ def samples(episode: Episode) -> Iterator[dict[str, Any]]:
             messages.pop()
         yield {
             "messages": list(map(_message, messages)),
-            "tools": list(map(tool_definition, conversation.tools)),
+            "tools": list(map(as_function, conversation.tools)),
             "episode_id": episode.episode_id,
             "task_id": episode.task_id,
             "agent": conversation.agent,
             "reason": conversation.reason,
             "reward": episode.reward,
         }
-
-
-def tool_definition(tool: ToolSchema) -> dict[str, Any]:
-    return {"type": "function", "function": structs.asdict(tool)}
 
 
 def _message(message: Message) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, json
+from msgspec import Struct, json, structs
 
 Role = Literal["system", "user", "assistant", "tool"]
 
@@ -41,3 +41,8 @@ def as_chat(message: Message) -> dict[str, Any]:
         calls.append({"id": call.id, "type": "function", "function": function})
         shaped["content"] = message.content or None
     return shaped
+
+
+def as_function(tool: ToolSchema) -> dict[str, Any]:
+    """The tool as that API spells it."""
+    return {"type": "function", "function": structs.asdict(tool)}

@@ -2,10 +2,7 @@
 
 import time
 
-from msgspec import structs
-
-from rollout.audit import Auditor, penalised
-from rollout.audit.second import with_second_opinion
+from rollout.audit import Auditor, final_audit
 from rollout.grading import grade
 from rollout.grading.bench import Work
 from rollout.records.audit import SELF_REPORTED
@@ -34,7 +31,6 @@ async def run_episode(lease: Lease, services: Services) -> None:
         log, sandbox_seconds=played.sandbox_seconds, grade_seconds=time.monotonic() - began
     )
     caveats = [SELF_REPORTED] if played.ending.self_reported else []
-    audit = Auditor(task, played.evidence, caveats=caveats).audit(log, earned)
-    audit = await with_second_opinion(audit, task, log, services.auditing)
-    earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
+    auditor = Auditor(task, played.evidence, caveats=caveats)
+    earned, audit = await final_audit(auditor, log, earned, options, services.auditing)
     await attempt.finish(Outcome(played.ending, earned, audit, usage))

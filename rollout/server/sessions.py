@@ -4,10 +4,9 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from msgspec import msgpack, structs
+from msgspec import msgpack
 
-from rollout.audit import Auditor, penalised
-from rollout.audit.second import with_second_opinion
+from rollout.audit import Auditor, final_audit
 from rollout.gateway.outside import OutsideSessions
 from rollout.gateway.routes import PREFIX, new_key
 from rollout.grading import grade, needs_files
@@ -78,9 +77,8 @@ class Sessions(SessionsServicer):
         earned = Grade(request.reward, "posted by the harness")
         if not request.HasField("reward"):
             earned = await grade(lease.task, Work(ending.answer, Delta()), services.grading)
-        audit = Auditor(lease.task, caveats=(SELF_REPORTED, UNSEALED)).audit(log, earned)
-        audit = await with_second_opinion(audit, lease.task, log, services.auditing)
-        earned = structs.replace(earned, reward=penalised(earned.reward, audit, options))
+        auditor = Auditor(lease.task, caveats=(SELF_REPORTED, UNSEALED))
+        earned, audit = await final_audit(auditor, log, earned, options, services.auditing)
         outcome = Outcome(ending, earned, audit, Usage.of(log))
         await self._transact(attempts.finish, lease, outcome, log)
         services.meter.episode(outcome, log)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from rollout.records.errors import InvalidInput
-from rollout.records.message import Message, ToolCall, ToolSchema
+from rollout.records.message import Message, ToolCall, ToolSchema, as_function
 from rollout.tokens.model import ChatModel
-from rollout.tokens.syntaxes import FENCED_TOOLS, SYNTAXES, Syntax, as_function
+from rollout.tokens.syntaxes import FENCED_TOOLS, SYNTAXES, Syntax
 from rollout.tokens.template import TemplateError
 
 PROBE_TOOL = ToolSchema(

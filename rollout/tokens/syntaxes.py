@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 
-from rollout.records.message import ToolCall, ToolSchema
+from rollout.records.message import ToolCall, ToolSchema, as_function
 
 Tools = Mapping[str, ToolSchema]
 Parsed = tuple[str, list[ToolCall]]  # the text before the first call, and the calls
@@ -36,11 +36,6 @@ class Syntax:
         schemas = "\n".join(json.dumps(as_function(tool)["function"]) for tool in tools)
         example = self.write(ToolCall("tool_name", {"argument_name": "value"}))
         return _prompt("tools").format(schemas=schemas, example=example)
-
-
-def as_function(tool: ToolSchema) -> dict[str, Any]:
-    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-    return {"type": "function", "function": function}
 
 
 def _prompt(name: str) -> str:

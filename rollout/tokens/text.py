@@ -9,13 +9,12 @@ import orjson
 from rollout.engines import Capabilities, Request
 from rollout.records.errors import Conflict, InvalidInput
 from rollout.records.log import Tokens, Turn
-from rollout.records.message import Message, ToolCall, ToolSchema, as_chat
+from rollout.records.message import Message, ToolCall, ToolSchema, as_chat, as_function
 from rollout.records.options import RunOptions
 from rollout.records.options.sampling import Sampling
 from rollout.tokens.chat_api import Call, ChatApi
 from rollout.tokens.policy import Policy, Reply
 from rollout.tokens.renderer import Renderer
-from rollout.tokens.syntaxes import as_function
 
 NO_TOKENS: Tokens = np.zeros(0, np.int32)
 UNKNOWN_CONTEXT = 1 << 40  # only the API's refusal tells when the context is full

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 from rollout.records.errors import InvalidInput
 from rollout.records.log import Exchange, Turn
-from rollout.records.message import Message, ToolCall, ToolSchema
+from rollout.records.message import Message, ToolCall, ToolSchema, as_function
 from rollout.tokens.model import load_chat_model
 from rollout.tokens.renderer import Renderer
-from rollout.tokens.syntaxes import SYNTAXES, as_function
+from rollout.tokens.syntaxes import SYNTAXES
 from tests.support.models import make_model
 
 PROPERTIES = {"command": {"type": "string"}, "lines": {"type": "integer"}}
