@@ -1,6 +1,9 @@
 BIN := .venv/bin
 FAST := not (docker or kubernetes or vllm or slow)
 
+# Otherwise every process that a test or a benchmark starts would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo learn lint format generate test test-all test-cluster bench
 
 install:
