@@ -17,7 +17,7 @@ from rollout.records.log import Log
 from rollout.store import attempts, sessions
 from rollout.store.database import Database
 from rollout.store.journal import Journal, LogWriter, read_log
-from rollout.store.sessions import Stored, Turnstile
+from rollout.store.sessions import Caller, Stored, Turnstile
 from rollout.tokens.collector import Collector
 from rollout.tokens.policy import Policy
 
@@ -42,16 +42,17 @@ class OutsideSessions:
         self._seen: dict[str, _Seen] = {}
 
     async def __aenter__(self) -> Self:
+        await self._turnstile.__aenter__()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         for seen in list(self._seen.values()):
             await seen.session.close()
-        await self._turnstile.close()
+        await self._turnstile.__aexit__()
 
     @asynccontextmanager
     async def admit(self, name: str, key_digest: bytes) -> AsyncIterator[tuple[Session, int]]:
-        if not (call := await self._turnstile.call(name, key_digest)):
+        if not (call := name.isprintable() and await self._turnstile.ask(Caller(name, key_digest))):
             raise closed()
         number, truncation = call
         seen = self._seen.get(name) or await self._meet(name)

@@ -1,18 +1,16 @@
 """Writing and reading logs. Appends from all episodes share commits, and each is fenced."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 from sqlalchemy import select
 
 from rollout.records.errors import LeaseLost
 from rollout.records.log import Log, ToolResult, Turn
 from rollout.store import codec
-from rollout.store.database import Connection, Database, patiently
+from rollout.store.batcher import Batcher, Driver
+from rollout.store.database import Connection, Database
 from rollout.store.schema.episodes import log
 
 # The row lock makes a change of hands wait for this commit, so the next holder reads all of it.
@@ -38,66 +36,23 @@ class Hold(NamedTuple):
     fence: int
 
 
-@dataclass(frozen=True, slots=True)
-class _Append:
+class _Append(NamedTuple):
     hold: Hold
     attempt_id: int
     row: codec.Row
-    committed: asyncio.Future[None]
 
 
-class LogWriter:
-    """Commits whatever arrived during the previous commit, in order, as one statement."""
+class LogWriter(Batcher[_Append, bool]):
+    """Commits appends in order, and says of each whether its hold was still good."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._pending: list[_Append] = []
-        self._wanted = asyncio.Event()
-        self._connection: Connection | None = None
+        super().__init__(database, _commit)
 
-    async def __aenter__(self) -> Self:
-        self._task = asyncio.create_task(self._commit_forever())
-        return self
 
-    async def __aexit__(self, *_: object) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
-        if self._connection:
-            await self._connection.close()
-
-    def enqueue(self, append: _Append) -> None:
-        self._pending.append(append)
-        self._wanted.set()
-
-    async def _commit_forever(self) -> None:
-        while True:
-            await self._wanted.wait()
-            self._wanted.clear()
-            appends, self._pending = self._pending, []
-            failure: Exception | None = None
-            try:
-                held = await patiently(partial(self._commit, appends))
-            except Exception as error:
-                held, failure = set(), error
-            for append in appends:
-                if append.committed.done():
-                    continue
-                if append.hold in held:
-                    append.committed.set_result(None)
-                else:
-                    append.committed.set_exception(failure or LeaseLost("the episode moved on"))
-
-    async def _commit(self, appends: list[_Append]) -> set[tuple[int, ...]]:
-        # Straight to the driver: SQLAlchemy's layers would cost more than the rest of a turn.
-        self._connection = self._connection or await self._database.engine.connect()
-        driver: Any = (await self._connection.get_raw_connection()).driver_connection
-        rows = ((*append.hold, append.attempt_id, *append.row) for append in appends)
-        try:
-            return {tuple(row) for row in await driver.fetch(APPEND, *zip(*rows, strict=True))}
-        except Exception:
-            await self._connection.invalidate()
-            await self._connection.rollback()
-            raise
+async def _commit(driver: Driver, appends: list[_Append]) -> list[bool]:
+    rows = ((*hold, attempt_id, *row) for hold, attempt_id, row in appends)
+    held = {tuple(row) for row in await driver.fetch(APPEND, *zip(*rows, strict=True))}
+    return [append.hold in held for append in appends]
 
 
 class Journal:
@@ -108,10 +63,10 @@ class Journal:
 
     async def commit(self, entry: Turn | ToolResult) -> None:
         """Return once the entry is durable. Raises `LeaseLost` if the episode has moved on."""
-        committed = asyncio.get_running_loop().create_future()
-        self._writer.enqueue(_Append(self.hold, self.attempt_id, codec.encode(entry), committed))
+        committed = self._writer.ask(_Append(self.hold, self.attempt_id, codec.encode(entry)))
         self.log.add(entry)
-        await committed
+        if not await committed:
+            raise LeaseLost("the episode moved on")
 
 
 async def read_log(connection: Connection, attempt_id: int) -> Log:

@@ -1,8 +1,9 @@
 """Sessions of outside harnesses. Each is a worker that holds one episode, and calls renew it."""
 
-import asyncio
 import secrets
-from typing import Any, NamedTuple
+from collections import Counter
+from itertools import count, repeat
+from typing import NamedTuple
 
 from sqlalchemy import ARRAY, Integer, any_, delete, insert, literal, select, update
 
@@ -10,7 +11,8 @@ from rollout.records.errors import LeaseLost, NotFound
 from rollout.records.log import Turn
 from rollout.records.task import Task
 from rollout.store import attempts, codec, queue
-from rollout.store.database import Connection, Database, patiently
+from rollout.store.batcher import Batcher, Driver
+from rollout.store.database import Connection, Database
 from rollout.store.journal import Hold
 from rollout.store.queue import Lease, WorkerCard
 from rollout.store.runs import Run
@@ -18,18 +20,30 @@ from rollout.store.schema.episodes import RUNNING, episodes, log, workers
 from rollout.store.schema.runs import TASK_OF_GROUP, groups, runs, tasks
 from rollout.store.schema.sessions import sessions
 
-# The turn's own commit comes later in the same write-ahead log, so this one need not wait.
+# A number must be durable before its turn is sampled, or a crash could give it out again.
 CALL = """
 WITH called AS (
-    UPDATE sessions s SET calls = calls + 1 FROM episodes e
-    WHERE s.id = $1 AND s.key_digest = $2 AND e.id = s.episode_id AND e.fence = s.fence
-    RETURNING s.calls, s.truncation, s.lease_seconds
+    UPDATE sessions s SET calls = calls + new
+    FROM unnest($1::text[], $2::bytea[], $3::int4[]) AS asked(id, key_digest, new), episodes e
+    WHERE (s.id, s.key_digest) = (asked.id, asked.key_digest)
+        AND e.id = s.episode_id AND e.fence = s.fence
+    RETURNING s.id, s.key_digest, s.calls - new AS first, s.truncation, s.lease_seconds
 ), renewed AS (
-    UPDATE workers SET expires = now() + make_interval(secs => lease_seconds)
-    FROM called WHERE id = $1
+    UPDATE workers w SET expires = now() + make_interval(secs => lease_seconds)
+    FROM called WHERE w.id = called.id
 )
-SELECT calls - 1, truncation, set_config('synchronous_commit', 'off', true) FROM called
+SELECT id, key_digest, first, truncation FROM called
 """
+
+
+class Caller(NamedTuple):
+    session: str  # printable: text that Postgres refuses would fail the calls beside it
+    key_digest: bytes
+
+
+class Admission(NamedTuple):
+    number: int
+    truncation: str
 
 
 class Stored(NamedTuple):
@@ -114,29 +128,18 @@ async def read_turns(connection: Connection, attempt_id: int, numbers: list[int]
     return [entry for entry in entries if isinstance(entry, Turn)]
 
 
-class Turnstile:
-    """Checks each call's key and numbers it, on one held connection, as the log's writer does."""
+class Turnstile(Batcher[Caller, Admission | None]):
+    """Checks each call's key and numbers it. A session that is not open to the key gives None."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._lock = database, asyncio.Lock()
-        self._connection: Connection | None = None
+        super().__init__(database, _admit)
 
-    async def close(self) -> None:
-        if self._connection:
-            await self._connection.close()
 
-    async def call(self, name: str, key_digest: bytes) -> tuple[int, str] | None:
-        """The call's number and the session's truncation, or None if it is not open to this key."""
-        row = await patiently(lambda: self._call(name, key_digest)) if name.isprintable() else None
-        return (row[0], row[1]) if row else None
-
-    async def _call(self, name: str, key_digest: bytes) -> Any:
-        async with self._lock:
-            self._connection = self._connection or await self._database.engine.connect()
-            driver: Any = (await self._connection.get_raw_connection()).driver_connection
-            try:
-                return await driver.fetchrow(CALL, name, key_digest)
-            except Exception:
-                await self._connection.invalidate()
-                await self._connection.rollback()
-                raise
+async def _admit(driver: Driver, callers: list[Caller]) -> list[Admission | None]:
+    calls = Counter(callers)
+    rows = await driver.fetch(CALL, *zip(*calls, strict=True), list(calls.values()))
+    admissions = {
+        (name, key_digest): map(Admission, count(first), repeat(truncation))
+        for name, key_digest, first, truncation in rows
+    }
+    return [next(admissions[each]) if each in admissions else None for each in callers]
