@@ -27,7 +27,6 @@ T = TypeVar("T")
 ABORT = "/inference/v1/abort_requests"
 AWAY = {408, 429, 502, 503, 504}  # statuses of an engine that is paused, busy or restarting
 MAX_SERVER_ERRORS = 4
-CROWD = 512  # requests in flight, beyond which memory is dearer than encoding a prompt again
 
 # vLLM fills what a request leaves out from the model's generation_config.json, so all are sent.
 NEUTRAL = {
@@ -173,8 +172,9 @@ class VllmEngine:
         while True:
             request_id = secrets.token_hex(12)
             fields = {"request_id": request_id, "model": adapter, "sampling_params": parameters}
+            request = JsonBody(token_ids=prompt.array(), **fields)
             try:
-                status, body = await self._http.send("POST", GENERATE, self._body(prompt, fields))
+                status, body = await self._http.send("POST", GENERATE, request)
             except (aiohttp.ClientError, OSError) as error:
                 await self._abort(request_id)
                 problem = str(error) or type(error).__name__
@@ -194,10 +194,6 @@ class VllmEngine:
             if errors >= MAX_SERVER_ERRORS or time.monotonic() > deadline:
                 raise EngineFault(f"the engine at {self.url} keeps failing: {problem}")
             await asyncio.sleep(pause := min(pause * 2, 2))
-
-    def _body(self, prompt: Prompt, fields: dict[str, Any]) -> JsonBody:
-        crowded = self._http.waiting > CROWD
-        return JsonBody(token_ids=prompt.array() if crowded else prompt.json(), **fields)
 
     async def _abort(self, request_id: str) -> None:
         # With the bare id, vLLM reports success and does nothing.

@@ -44,7 +44,6 @@ class VllmHttp:
     def __init__(self, url: str, api_key: str | None) -> None:
         self._base = url.rstrip("/").removesuffix("/v1")
         self.url = str(URL(self._base).with_user(None))  # fit to show
-        self.waiting = 0  # requests that have no reply yet
         headers = {"Authorization": f"Bearer {api_key}"} if api_key else {}
         self.session = aiohttp.ClientSession(
             # Idle connections are dropped before vLLM's own 5 seconds are up.
@@ -56,12 +55,8 @@ class VllmHttp:
 
     async def send(self, method: str, path: str, body: JsonBody | None) -> tuple[int, bytes]:
         request = self.session.request(method, self._base + path, data=body, allow_redirects=False)
-        self.waiting += 1
-        try:
-            async with request as response:
-                return response.status, await response.read()
-        finally:
-            self.waiting -= 1
+        async with request as response:
+            return response.status, await response.read()
 
     async def get(self, path: str, reply: type[T]) -> T:
         return self.decode(await self._call("GET", path, None, CALL_SECONDS), reply)
