@@ -1,6 +1,7 @@
 """`rollout cancel`."""
 
 from rollout.cli.connect import ReaderFlags, connect
+from rollout.records.plurals import counted
 
 
 def cancel(run: str, /, *, flags: ReaderFlags | None = None) -> None:
@@ -12,4 +13,4 @@ def cancel(run: str, /, *, flags: ReaderFlags | None = None) -> None:
         The run's name.
     """
     with connect(flags or ReaderFlags()) as client:
-        print(f"Cancelled {client.run(run).cancel().cancelled:,} episodes.")
+        print(f"Cancelled {counted(client.run(run).cancel().cancelled, 'episode')}.")

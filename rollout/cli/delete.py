@@ -1,6 +1,7 @@
 """`rollout delete`."""
 
 from rollout.cli.connect import ReaderFlags, connect
+from rollout.records.plurals import counted
 
 
 def delete(run: str, /, *, flags: ReaderFlags | None = None) -> None:
@@ -12,4 +13,4 @@ def delete(run: str, /, *, flags: ReaderFlags | None = None) -> None:
         The run's name.
     """
     with connect(flags or ReaderFlags()) as client:
-        print(f"Deleted {client.admin.delete_run(run):,} episodes.")
+        print(f"Deleted {counted(client.admin.delete_run(run), 'episode')}.")

@@ -4,6 +4,7 @@ import asyncio
 import socket
 
 from rollout.cli.layers import Flags
+from rollout.records.plurals import counted
 from rollout.records.settings.service import StoreSettings
 
 
@@ -32,4 +33,4 @@ async def _drain(settings: StoreSettings, host: str) -> None:
         while left:
             await asyncio.sleep(0.5)
             left = await database.transact(queue.drain_host, host)
-    print(f"Drained {count} workers on {host}.")
+    print(f"Drained {counted(count, 'worker')} on {host}.")

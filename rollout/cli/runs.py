@@ -14,7 +14,8 @@ def runs(*, flags: ReaderFlags | None = None) -> None:
     with connect(flags or ReaderFlags()) as client:
         found = client.runs()
     name = Column("run", no_wrap=True)
-    table = Table(name, "state", "episodes", "failed", "reward", "started", "model", box=None)
+    started, model = Column("started", no_wrap=True), Column("model", overflow="fold")
+    table = Table(name, "state", "episodes", "failed", "reward", started, model, box=None)
     for run in found:
         table.add_row(
             run.name,

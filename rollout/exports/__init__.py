@@ -18,6 +18,7 @@ from rollout.exports.sft import samples
 from rollout.exports.swebench import first_of_each_task, predictions
 from rollout.records.episode import Episode
 from rollout.records.errors import InvalidInput
+from rollout.records.plurals import counted
 
 Format = Literal["jsonl", "parquet", "atif", "sft", "swebench"]
 NATIVE = ("jsonl", "parquet")
@@ -30,7 +31,7 @@ class Tally:
 
     def __str__(self) -> str:
         removals = (f"\n{count:,} left out: {why}" for why, count in self.removed.items())
-        return f"{self.written:,} episodes written." + "".join(removals)
+        return f"{counted(self.written, 'episode')} written." + "".join(removals)
 
 
 def export(
