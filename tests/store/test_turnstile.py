@@ -7,8 +7,9 @@ from rollout.store.sessions import Caller, Turnstile
 
 async def test_calls_that_share_a_statement_get_their_own_numbers(deployment, database_url):
     run = deployment.client.submit([{"prompt": "Go."}], outside=True, samples=2)
+    sessions = [run.open_session() for _ in range(2)]
     one, two = (
-        Caller(each.id, digest_of(each.api_key)) for each in [run.open_session() for _ in range(2)]
+        Caller(each.openai_url.split("/")[-2], digest_of(each.api_key)) for each in sessions
     )
     stranger = one._replace(key_digest=two.key_digest)
     async with open_database(database_url) as database, Turnstile(database) as turnstile:
