@@ -1,9 +1,12 @@
+import asyncio
 import os
 import secrets
 import subprocess
 import sys
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,8 +14,11 @@ from hypothesis import HealthCheck, settings
 from rollout import Client
 from rollout.records.options import RunOptions
 from rollout.records.settings import Settings
+from rollout.runtime.garbage import collect_rarely
 from rollout.server.background import background_service
+from rollout.store.database import open_database
 from rollout.store.embedded import embedded_postgres
+from rollout.tokens.model import load_chat_model
 from tests.support.engine import ScriptedEngine
 from tests.support.models import make_model, tokenizer_of
 from tests.support.service import Deployment, sql
@@ -28,6 +34,10 @@ settings.load_profile("seeded")
 
 # The variable that points each marked suite at its service.
 SERVICES = {"docker": "DOCKER_HOST", "kubernetes": "KUBECONFIG", "vllm": "TEST_VLLM_URL"}
+
+
+def pytest_collection_finish():
+    collect_rarely()
 
 
 def pytest_runtest_setup(item):
@@ -54,18 +64,45 @@ def postgres(tmp_path_factory):
         yield url
 
 
+@pytest.fixture(scope="session")
+def new_database(postgres):
+    """Opens a copy of a database that has the schema and no rows."""
+
+    async def migrate():
+        async with open_database(postgres.replace("/postgres?", "/template1?")):
+            pass
+
+    @contextmanager
+    def copy():
+        name = f"test_{secrets.token_hex(6)}"
+        sql(postgres, f"CREATE DATABASE {name}")
+        yield postgres.replace("/postgres?", f"/{name}?")
+        sql(postgres, f"DROP DATABASE {name} WITH (FORCE)")
+
+    with ThreadPoolExecutor() as thread:  # this one may have a loop running
+        thread.submit(asyncio.run, migrate()).result()
+    return copy
+
+
 @pytest.fixture
-def database_url(postgres):
-    """An empty database."""
-    name = f"test_{secrets.token_hex(6)}"
-    sql(postgres, f"CREATE DATABASE {name}")
-    return postgres.replace("/postgres?", f"/{name}?")
+def database_url(new_database):
+    with new_database() as url:
+        yield url
 
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory):
-    """A folder with SmolLM2's vocabulary and Qwen3's template."""
-    return make_model(tmp_path_factory.mktemp("model"))
+    """A folder with SmolLM2's vocabulary and Qwen3's template. Services here read it only once."""
+    folder = make_model(tmp_path_factory.mktemp("model"))
+    loaded = load_chat_model(str(folder))
+
+    def load(name, template):
+        return (
+            loaded if (name, template) == (str(folder), None) else load_chat_model(name, template)
+        )
+
+    with patch("rollout.runtime.wiring.load_chat_model", load):
+        yield folder
 
 
 @pytest.fixture

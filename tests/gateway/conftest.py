@@ -1,6 +1,5 @@
 import http.client
 import json
-import secrets
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -12,16 +11,14 @@ from rollout.records.settings import Settings
 from rollout.server.background import background_service
 from tests.support.engine import ScriptedEngine, in_order
 from tests.support.models import tokenizer_of
-from tests.support.service import Deployment, sql
+from tests.support.service import Deployment
 
 
 @pytest.fixture(scope="session")
-def standing(model, postgres, tmp_path_factory):
+def standing(model, new_database, tmp_path_factory):
     """One service for all the tests that do not restart it."""
-    name = f"test_{secrets.token_hex(6)}"
-    sql(postgres, f"CREATE DATABASE {name}")
-    url, home = postgres.replace("/postgres?", f"/{name}?"), tmp_path_factory.mktemp("home")
-    with ScriptedEngine(tokenizer_of(model)) as engine:
+    home = tmp_path_factory.mktemp("home")
+    with new_database() as url, ScriptedEngine(tokenizer_of(model)) as engine:
         settings = Settings(model=str(model), engine=engine.url, database_url=url, home=home)
         with background_service(settings, RunOptions()) as service, Client(service.grpc) as client:
             yield Deployment(service, client, engine, url)
