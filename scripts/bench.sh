@@ -21,9 +21,10 @@ measure() {
     end_to_end)
         "${run[@]}"
         "${run[@]}" --rounds 1 --turns 5 --turns 60 --turns 300 --at-once 1
-        "${run[@]}" --rounds 1 --turns 5 --at-once 128
-        "${run[@]}" --rounds 1 --turns 5 --commands real
-        "${run[@]}" --rounds 1 --turns 5 --latency 2
+        "${run[@]}" --rounds 1 --turns 300
+        "${run[@]}" --rounds 1 --at-once 128
+        "${run[@]}" --rounds 1 --commands real
+        "${run[@]}" --rounds 1 --latency 2
         ;;
     sandboxes)
         scripts/devdocker.sh run "${run[@]}" docker
