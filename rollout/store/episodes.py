@@ -58,10 +58,8 @@ async def _with_logs(
 
 async def _read_whole(connection: Connection, rows: list[Row[Any]], text: bool) -> list[Episode]:
     attempts = [row.attempt_id for row in rows]
-    turns, calls = (
-        await read_packed(connection, attempts),
-        await read_tool_calls(connection, attempts),
-    )
+    turns = await read_packed(connection, attempts)
+    calls = await read_tool_calls(connection, attempts)
     logs = await read_logs(connection, attempts) if text else {}
     return [
         _episode(
