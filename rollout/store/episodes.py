@@ -59,8 +59,11 @@ async def _with_logs(
 async def _read_whole(connection: Connection, rows: list[Row[Any]], text: bool) -> list[Episode]:
     attempts = [row.attempt_id for row in rows]
     turns = await read_packed(connection, attempts)
-    calls = await read_tool_calls(connection, attempts)
-    logs = await read_logs(connection, attempts) if text else {}
+    if text:
+        logs = await read_logs(connection, attempts)
+        calls = {attempt: logs[attempt].tool_calls for attempt in attempts}
+    else:
+        calls = await read_tool_calls(connection, attempts)
     return [
         _episode(
             row,
